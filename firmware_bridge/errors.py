@@ -1,0 +1,9 @@
+"""Failures that a user can act on."""
+
+
+class BridgeError(Exception):
+    """Its message is one line that names the cause and the fix."""
+
+
+class UnreadableError(BridgeError):
+    """A file that yields no capture."""
