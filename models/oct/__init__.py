@@ -1,0 +1,1 @@
+"""The OCT paper: preprocessing, Swin-T, LayerCAM and the decision on its scores."""

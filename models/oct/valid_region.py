@@ -1,0 +1,169 @@
+"""Find the B-scan inside an export: drop the frame, the localiser and the wedges, and make it white on black."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from models.arrays import Floats, Pixels
+
+THUMBNAIL_WIDTH = 512
+FRAME_TOLERANCE = 4  # grey levels by which JPEG ringing moves a flat frame
+
+
+@dataclass(frozen=True)
+class Box:
+    """A rectangle in pixels, right and bottom excluded."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    def cut(self, image: Pixels) -> Pixels:
+        return image[self.top : self.bottom, self.left : self.right]
+
+    def within(self, outer: "Box") -> "Box":
+        """This box, given relative to `outer`, in the coordinates that `outer` is in."""
+        return Box(outer.left + self.left, outer.top + self.top, outer.left + self.right, outer.top + self.bottom)
+
+    def scaled(self, x: float, y: float) -> "Box":
+        return Box(round(self.left * x), round(self.top * y), round(self.right * x), round(self.bottom * y))
+
+
+def resize(image: Pixels, width: int, height: int) -> Pixels:
+    """Resize without aliasing the speckle. Area averaging is slow and needless for a small step."""
+    shrinks = image.shape[1] > 1.3 * width or image.shape[0] > 1.3 * height
+    return cv2.resize(image, (width, max(height, 1)), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def locate(grey: Pixels) -> tuple[Box, bool]:
+    """Where the B-scan lies in `grey`, and whether it is black on white."""
+    height, width = grey.shape
+    small = grey
+    if width > THUMBNAIL_WIDTH:
+        small = resize(grey, THUMBNAIL_WIDTH, round(height * THUMBNAIL_WIDTH / width))
+    box = _inside_frame(small)
+    panel = _beside_localiser(box.cut(small))
+    if panel is not None:
+        box = panel.within(box)
+        box = _inside_frame(box.cut(small)).within(box)
+    return box.scaled(width / small.shape[1], height / small.shape[0]), _is_black_on_white(box.cut(small))
+
+
+def wedges(scan: Pixels) -> Pixels:
+    """Mask of the white fill that eye-tracking leaves along the edges of a registered scan."""
+    white = cv2.compare(scan, np.array([240.0]), cv2.CMP_GE)
+    mask = np.zeros_like(white)
+    edge = _edge(white)
+    if np.count_nonzero(edge) < 0.03 * edge.size:
+        return mask
+    count, labels = cv2.connectedComponents(white, connectivity=4)
+    contact = np.bincount(_edge(labels), minlength=count)
+    # A saturated nerve fibre layer can touch the side too, but only for a few rows.
+    for label in np.flatnonzero(contact[1:] > 0.02 * edge.size) + 1:
+        mask[labels == label] = 255
+    return cv2.dilate(mask, np.ones((5, 5), np.uint8))
+
+
+def layering(grey: Pixels) -> float:
+    """How much more an image changes from row to row than from column to column."""
+    coarse = _coarse(grey)
+    if min(coarse.shape) < 3:
+        return 0.0
+    # The clip keeps one hard edge, of a frame or a wedge, from deciding.
+    down = np.minimum(np.abs(np.diff(coarse, axis=0)), 30) ** 2
+    across = np.minimum(np.abs(np.diff(coarse, axis=1)), 30) ** 2
+    return float(down.mean() / (across.mean() + 0.05))
+
+
+def _coarse(grey: Pixels) -> Pixels:
+    height, width = grey.shape
+    if min(height, width) < 4:
+        return grey.astype(np.float32)
+    whole_blocks = grey[: height // 4 * 4, : width // 4 * 4]
+    return cv2.resize(whole_blocks, (width // 4, height // 4), interpolation=cv2.INTER_AREA).astype(np.float32)
+
+
+def _edge(image: Pixels) -> Pixels:
+    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
+
+
+def _inside_frame(grey: Pixels) -> Box:
+    """Trim margins of one flat colour, with any text on them."""
+    whole = Box(0, 0, grey.shape[1], grey.shape[0])
+    edge = _edge(grey)
+    counts = np.bincount(edge)
+    colour = int(counts.argmax())
+    if counts[colour] < 0.2 * edge.size:
+        return whole
+    content = cv2.compare(cv2.absdiff(grey, np.full_like(grey, colour)), np.array([float(FRAME_TOLERANCE)]), cv2.CMP_GT)
+    # Letters are mostly gaps, so they vanish where a majority of the neighbourhood must be content.
+    solid = cv2.compare(cv2.blur(content, (11, 11)), np.array([190.0]), cv2.CMP_GT)
+    outlines = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if not outlines:
+        return whole
+    areas = [cv2.contourArea(outline) for outline in outlines]
+    large = [outline for outline, area in zip(outlines, areas, strict=True) if area >= 0.15 * max(areas)]
+    x, y, width, height = cv2.boundingRect(np.concatenate(large))
+    grown = 3  # what the majority vote wore off
+    box = Box(
+        max(x - grown, 0), max(y - grown, 0), min(x + width + grown, whole.right), min(y + height + grown, whole.bottom)
+    )
+    return _with_empty_vitreous(box, content)
+
+
+def _with_empty_vitreous(box: Box, content: Pixels) -> Box:
+    """Give back rows that were trimmed only because a clean scan's vitreous is as flat as a frame."""
+    filled = np.count_nonzero(content[box.top : box.top + 3, box.left : box.right]) / (3 * (box.right - box.left))
+    if filled > 0.6:
+        return box
+    return Box(box.left, max(box.top - 16, 0), box.right, box.bottom)
+
+
+def _beside_localiser(grey: Pixels) -> Box | None:
+    """The B-scan's panel, when a roughly square en face picture stands to its left or right."""
+    height, width = grey.shape
+    if width < 1.6 * height or height < 32:
+        return None
+    near, far = int(0.7 * height), min(int(1.3 * height), int(0.65 * width))
+    for mirrored in (False, True):
+        view = grey[:, ::-1] if mirrored else grey
+        broken = _continuity(view[:, near:far]) < 0.35
+        if not broken.any():
+            continue
+        first = int(broken.argmax())
+        gutter = int(np.append(broken[first:], False).argmin())
+        localiser, split = view[:, : near + first], near + first + gutter + 1
+        if _is_en_face(localiser) and layering(view[:, split:]) > layering(localiser):
+            return Box(0, 0, width - split, height) if mirrored else Box(split, 0, width, height)
+    return None
+
+
+def _continuity(grey: Pixels) -> Floats:
+    """Correlation of the depth profiles three columns apart. Layers keep it high; it drops at a seam."""
+    profiles = cv2.resize(grey, (grey.shape[1], 24), interpolation=cv2.INTER_AREA).astype(np.float32)
+    profiles -= profiles.mean(axis=0)
+    profiles /= np.linalg.norm(profiles, axis=0) + 1
+    return np.asarray((profiles[:, 3:] * profiles[:, :-3]).sum(axis=0))
+
+
+def _is_en_face(grey: Pixels) -> bool:
+    """A localiser is lit all over and has no grain; part of a B-scan always has dark vitreous or sclera."""
+    centre = _coarse(grey[:, grey.shape[1] // 4 : -grey.shape[1] // 4])
+    dim, lit = np.quantile(centre, [0.2, 0.9])
+    return bool(dim > 0.3 * lit) and layering(grey) < 1.6
+
+
+def _is_black_on_white(grey: Pixels) -> bool:
+    """Layers differ from their background in the direction of the signal, whichever way it is drawn."""
+    coarse = _coarse(grey)
+    # Wedges are at an extreme and would outweigh the retina; treat both extremes alike to stay symmetric.
+    extreme = cv2.dilate(((coarse > 250) | (coarse < 5)).astype(np.uint8), np.ones((3, 3), np.uint8))
+    usable = extreme == 0
+    if usable.sum() < 0.05 * usable.size:
+        return bool(np.median(coarse) > 127)
+    detail = np.abs(cv2.Sobel(coarse, cv2.CV_32F, 0, 1))[usable]
+    values = coarse[usable]
+    layers = float(np.average(values, weights=detail**2 + 1e-3))
+    return layers < float(np.median(coarse))

@@ -1,0 +1,1 @@
+"""Heads, calibration, thresholds and evidence, fitted on embeddings without PyTorch."""
