@@ -1,0 +1,1 @@
+"""Everything that may leave the device (data rule 3)."""
