@@ -1,0 +1,1 @@
+"""The two papers' statistics, on plain arrays."""
