@@ -7,3 +7,7 @@ class BridgeError(Exception):
 
 class UnreadableError(BridgeError):
     """A file that yields no capture."""
+
+
+class NotForGradingError(BridgeError):
+    """A sound file that cameras send beside their scans, such as a report or a localiser. It is no failed capture."""

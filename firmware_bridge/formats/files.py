@@ -1,0 +1,34 @@
+"""Which files of a folder are exports."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from firmware_bridge.formats.heyex_export import companions
+
+_CLUTTER = frozenset({"thumbs.db", "desktop.ini", "dicomdir", "$recycle.bin", "system volume information", "@eadir"})
+_UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".lock", "~")
+
+
+def is_clutter(name: str) -> bool:
+    """What operating systems leave in folders, and the names under which programs write before they rename."""
+    name = name.lower()
+    return name.startswith((".", "~$")) or name.endswith(_UNFINISHED) or name in _CLUTTER
+
+
+def find(paths: Iterable[Path]) -> Iterator[Path]:
+    """Each path that is no folder, and the exports under each that is, in order of name.
+
+    The pictures of a Heidelberg XML export are left out, since they are read through their XML file.
+    """
+    for path in paths:
+        if not path.is_dir():
+            yield path
+            continue
+        closed: list[OSError] = []
+        for folder, subfolders, names in os.walk(path, onerror=closed.append):
+            subfolders[:] = sorted(name for name in subfolders if not is_clutter(name))
+            files = [Path(folder, name) for name in sorted(names) if not is_clutter(name)]
+            parts = {part for file in files for part in companions(file)}
+            yield from (file for file in files if file not in parts)
+        yield from (Path(error.filename) for error in closed)  # Reading one gives the reason.

@@ -1,0 +1,212 @@
+"""Files that have arrived and are not yet graded. A sender is acknowledged only once its file is in here."""
+
+import hashlib
+import os
+import shutil
+import sqlite3
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Literal
+
+from firmware_bridge.capture import Capture
+from firmware_bridge.formats.heyex_export import companions, pack
+from firmware_bridge.limits import check_bytes
+
+Route = Literal["folder", "dicom", "serial", "import"]
+
+MAX_CRASHES = 2
+ABANDONED_AFTER = 24 * 3600
+"""Seconds after which a transfer that was never finished is deleted."""
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS waiting (
+    digest TEXT UNIQUE NOT NULL, route TEXT NOT NULL, name TEXT NOT NULL, began REAL NOT NULL,
+    eye TEXT, patient_id TEXT, crashes INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE IF NOT EXISTS seen (digest TEXT PRIMARY KEY) WITHOUT ROWID;
+"""
+
+
+@dataclass(frozen=True)
+class Origin:
+    route: Route
+    name: str
+    """The file's name or the sender's, for the technician. It may name the patient."""
+    began: float
+    """The earliest that the transfer can have begun: Unix time, by the station's clock."""
+    eye: Literal["R", "L"] | None = None
+    patient_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Arrival:
+    digest: str
+    """SHA-256 of the file."""
+    path: Path
+    origin: Origin
+    crashes: int = 0
+    """How often it was taken before, and neither finished nor put back."""
+
+    @property
+    def hopeless(self) -> bool:
+        """It keeps taking the station down: record it as unreadable without opening it."""
+        return self.crashes >= MAX_CRASHES
+
+    def label(self, capture: Capture) -> Capture:
+        """Add what the sender said beside the file. If they disagree on the eye, the technician is to be asked."""
+        eyes = {capture.eye, self.origin.eye} - {None}
+        eye = eyes.pop() if len(eyes) == 1 else None
+        return replace(capture, eye=eye, patient_id=capture.patient_id or self.origin.patient_id)
+
+
+class Spool:
+    """Any thread or process may add. One consumer takes. A full or failing disk raises `OSError`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.incoming, self._files = folder, folder / "incoming", folder / "waiting"
+        for place in (folder, self.incoming, self._files):
+            place.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (folder / "spool.db").touch(mode=0o600, exist_ok=False)
+        self._db = sqlite3.connect(folder / "spool.db", timeout=60, check_same_thread=False, isolation_level=None)
+        self._db.executescript(_SCHEMA)
+        for place in (folder, folder.parent):
+            _sync(place)
+        self._lock, self._added = threading.Lock(), threading.Event()
+        self._taken: set[str] = set()
+        self._sweep()
+
+    def add(self, path: Path, origin: Origin) -> bool:
+        """Copy a file in. False if the same content has come before; `UnreadableError` if it is too large."""
+        with self.draft() as draft:
+            copy_export(path, draft)
+            return self.adopt(Path(draft.name), origin)
+
+    @contextmanager
+    def draft(self) -> Iterator[IO[bytes]]:
+        """A file to fill, flush and `adopt`. It is deleted otherwise."""
+        with tempfile.NamedTemporaryFile(dir=self.incoming, delete=False) as file:
+            try:
+                yield file
+            finally:
+                Path(file.name).unlink(missing_ok=True)
+
+    def adopt(self, path: Path, origin: Origin) -> bool:
+        """Move a finished file in from `incoming`. It survives a power cut once this returns."""
+        digest = sha256(path)
+        path.chmod(0o600)
+        _sync(path)
+        with self._transaction() as db:
+            known = "SELECT 1 FROM waiting WHERE digest = :d UNION SELECT 1 FROM seen WHERE digest = :d"
+            if db.execute(known, {"d": digest}).fetchone():
+                path.unlink()
+                return False
+            path.replace(self._files / digest)
+            _sync(self._files)
+            name = origin.name.encode(errors="replace").decode()  # File names need not be Unicode.
+            row = (digest, origin.route, name, origin.began, origin.eye, origin.patient_id)
+            db.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?, 0)", row)
+        self._added.set()
+        return True
+
+    def take(self, timeout: float = 0) -> Arrival | None:
+        """The oldest file. It counts as having crashed the station until `finish` or `put_back` is called."""
+        self._added.clear()
+        return self._next() or (self._next() if self._added.wait(timeout) else None)
+
+    def finish(self, arrival: Arrival, remember: bool = True) -> None:
+        """Call once the result is stored. Without `remember`, the same content is let in again."""
+        with self._transaction() as db:
+            db.execute("DELETE FROM waiting WHERE digest = ?", (arrival.digest,))
+            if remember:
+                db.execute("INSERT OR IGNORE INTO seen VALUES (?)", (arrival.digest,))
+            self._taken.discard(arrival.digest)
+        with self._transaction() as db:  # The file outlives its row, unless it has come again meanwhile.
+            if not db.execute("SELECT 1 FROM waiting WHERE digest = ?", (arrival.digest,)).fetchone():
+                arrival.path.unlink(missing_ok=True)
+        with self._lock, suppress(sqlite3.OperationalError):
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still holds the file's name.
+
+    def put_back(self, arrival: Arrival) -> None:
+        """Grading stopped through no fault of the file, such as a shutdown or a full disk."""
+        self._taken.discard(arrival.digest)
+        with self._transaction() as db:
+            db.execute("UPDATE waiting SET crashes = ? WHERE digest = ?", (arrival.crashes, arrival.digest))
+
+    def waiting(self) -> list[Arrival]:
+        """Oldest first, with any that is being graded."""
+        with self._lock:
+            return [self._arrival(*row) for row in self._db.execute("SELECT * FROM waiting ORDER BY rowid")]
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _next(self) -> Arrival | None:
+        with self._transaction() as db:
+            rows = db.execute("SELECT * FROM waiting ORDER BY rowid LIMIT ?", (len(self._taken) + 1,)).fetchall()
+            arrival = next((self._arrival(*row) for row in rows if row[0] not in self._taken), None)
+            if arrival is None:
+                return None
+            db.execute("UPDATE waiting SET crashes = crashes + 1 WHERE digest = ?", (arrival.digest,))
+        self._taken.add(arrival.digest)
+        return arrival
+
+    def _arrival(self, digest: str, *columns: object) -> Arrival:
+        return Arrival(digest, self._files / digest, Origin(*columns[:-1]), columns[-1])  # type: ignore[arg-type]
+
+    def _sweep(self) -> None:
+        """Delete what a crash left: files that were never acknowledged, or were already graded."""
+        with self._transaction() as db:
+            waiting = {digest for (digest,) in db.execute("SELECT digest FROM waiting")}
+            for path in self._files.iterdir():
+                if path.name not in waiting:
+                    path.unlink()
+        for path in self.incoming.iterdir():
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > ABANDONED_AFTER:
+                    path.unlink()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._lock, self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield self._db
+        except sqlite3.OperationalError as error:
+            raise OSError(0, str(error)) from error
+
+
+def copy_export(path: Path, out: IO[bytes]) -> None:
+    """A Heidelberg XML file is packed with its pictures. Any other is copied as it is."""
+    check_bytes(path.stat().st_size)
+    if pictures := companions(path):
+        pack(path, pictures, out)
+    else:
+        with path.open("rb") as source:
+            shutil.copyfileobj(source, out, 1 << 20)
+    out.flush()
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
