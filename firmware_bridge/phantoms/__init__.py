@@ -1,0 +1,1 @@
+"""Drawn retinas for demos and plumbing tests. They say nothing about accuracy."""

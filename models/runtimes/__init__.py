@@ -1,0 +1,1 @@
+"""Run a bundle's graphs on the fastest backend that answers them correctly."""
