@@ -1,0 +1,222 @@
+"""Verifies, installs, activates and rolls back model bundles.
+
+Each lies in a folder named by its hash and never changes. One small file says which is in use, so a switch is atomic.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import ValidationError
+
+from device import files
+from device.errors import DeviceError
+from device.home import Home
+from device.triage import Table
+from models.bundle import MANIFEST, Bundle
+from models.errors import BundleError
+from models.reliability import Frozen
+
+
+class Choice(Frozen):
+    base: str | None = None
+    """None for the bundle that ships with the software."""
+    overlay: str | None = None
+
+
+class State(Frozen):
+    current: Choice = Choice()
+    previous: Choice | None = None
+    waiting: str | None = None
+    """An update that is held back, because switching would drop the site's adaptation."""
+    issued: int = 0
+    """Of the last bundle from the centre, whether it was used, refused or rolled back."""
+    refused: str | None = None
+    """Why that one was refused."""
+
+
+def state(home: Home) -> State:
+    path = home.bundles / "state.json"
+    try:
+        return State.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return State()
+    except ValidationError as error:
+        raise DeviceError(f"{path} is damaged. Delete it to return to the models that ship with Retriage.") from error
+
+
+def active(home: Home) -> Bundle:
+    return _open(home, state(home).current)
+
+
+def active_hash(home: Home) -> str:
+    current = state(home).current
+    return current.overlay or current.base or Bundle.open().hash
+
+
+def base(home: Home) -> Bundle:
+    """The bundle in use, without the site's adaptation."""
+    return _open(home, Choice(base=state(home).current.base))
+
+
+def notices(home: Home) -> list[str]:
+    now = state(home)
+    lines = [f"The centre's model update was refused. {now.refused}"] if now.refused else []
+    if now.waiting:
+        version = Bundle.open(home.bundles / now.waiting).manifest.version
+        lines.append(
+            f"Model update {version} is waiting, because it would drop this site's adaptation. "
+            "Run `retriage bundle activate`, then `retriage adapt` again."
+        )
+    return lines
+
+
+def install(home: Home, archive: Path, public_key: str) -> Bundle:
+    """Install a bundle that the centre signed, and use it unless the site has an adaptation."""
+    from device import bundle_archive
+
+    with _staging(home) as staged:
+        issued, before = bundle_archive.extract(archive, public_key, staged), state(home)
+        if issued < before.issued:
+            raise BundleError("This station has had a later bundle. To go back, run `retriage bundle rollback`.")
+        return _update(home, _admit(home, staged), before.model_copy(update={"issued": issued, "refused": None}))
+
+
+def install_folder(home: Home, folder: Path) -> Bundle:
+    """Install a bundle that was trained here, on its operator's word."""
+    with _staging(home) as staged:
+        _copy(Bundle.open(folder), staged)
+        return _update(home, _admit(home, staged), state(home))
+
+
+def refuse(home: Home, issued: int, reason: str) -> None:
+    """Remember a bad update, so that it is shown and not fetched again."""
+    with _staging(home):
+        _save(home, state(home).model_copy(update={"issued": issued, "refused": reason}))
+
+
+def install_overlay(home: Home, folder: Path) -> Bundle:
+    """Use an adaptation that was sealed on `base(home)`."""
+    with _staging(home) as staged:
+        parent = base(home)
+        overlay = Bundle.open(folder, parent)
+        if not parent.folder.is_relative_to(
+            home.bundles
+        ):  # an upgrade of the software would replace the shipped parent
+            _copy(parent, staged)
+            _keep(home, staged, parent.hash)
+        _copy(overlay, staged)
+        _admit(home, staged, parent)
+        return _switch(home, state(home), Choice(base=parent.hash, overlay=overlay.hash))
+
+
+def remove_overlay(home: Home) -> Bundle:
+    with _staging(home):
+        before = state(home)
+        if not before.current.overlay:
+            raise DeviceError("This site has no adaptation.")
+        return _switch(home, before, Choice(base=before.waiting or before.current.base))
+
+
+def activate(home: Home) -> Bundle:
+    """Switch to the update that is waiting. The adaptation stays with its parent, for `roll_back`."""
+    with _staging(home):
+        before = state(home)
+        if not before.waiting:
+            raise DeviceError("No model update is waiting.")
+        return _switch(home, before, Choice(base=before.waiting))
+
+
+def roll_back(home: Home) -> Bundle:
+    with _staging(home):
+        before = state(home)
+        if before.previous is None:
+            raise DeviceError("There is no earlier bundle to go back to.")
+        return _switch(home, before, before.previous)
+
+
+def _open(home: Home, choice: Choice) -> Bundle:
+    parent = Bundle.open(home.bundles / choice.base) if choice.base else Bundle.open()
+    return Bundle.open(home.bundles / choice.overlay, parent) if choice.overlay else parent
+
+
+def _update(home: Home, bundle: Bundle, before: State) -> Bundle:
+    if bundle.hash == before.current.base:
+        _save(home, before.model_copy(update={"waiting": None}))
+    elif before.current.overlay:
+        _save(home, before.model_copy(update={"waiting": bundle.hash}))
+    else:
+        _switch(home, before.model_copy(update={"waiting": None}), Choice(base=bundle.hash))
+    return bundle
+
+
+def _switch(home: Home, before: State, choice: Choice) -> Bundle:
+    bundle = _open(home, choice)
+    bundle.verify()
+    Table.load(home).check(bundle.parts)
+    if choice != before.current:
+        waiting = None if before.waiting == choice.base else before.waiting
+        _save(home, before.model_copy(update={"current": choice, "previous": before.current, "waiting": waiting}))
+    return bundle
+
+
+def _save(home: Home, new: State) -> None:
+    files.write(home.bundles / "state.json", new.model_dump_json().encode())
+    kept = {new.waiting, *dict(new.current).values(), *dict(new.previous or Choice()).values()}
+    for folder in home.bundles.glob("?" * 64):
+        if folder.name not in kept:
+            shutil.rmtree(folder)
+
+
+def _admit(home: Home, staged: Path, parent: Bundle | None = None) -> Bundle:
+    """Check the hashes, the referral table and, on this machine's own backend, the known answers."""
+    from models.engine import Engine
+
+    bundle = Bundle.open(staged, parent)
+    bundle.verify()
+    Table.load(home).check(bundle.parts)
+    Engine(bundle, cache=home.cache).warm_up()
+    return Bundle.open(_keep(home, staged, bundle.hash), parent)
+
+
+def _copy(bundle: Bundle, staged: Path) -> None:
+    from device.bundle_archive import member
+
+    shutil.copyfile(bundle.folder / MANIFEST, member(staged, MANIFEST))
+    for name in bundle.manifest.files:
+        shutil.copyfile(bundle.path(name), member(staged, name))
+
+
+def _keep(home: Home, staged: Path, name: str) -> Path:
+    """File by file, so that installing a bundle again repairs it, even while it is in use."""
+    folder = home.bundles / name
+    for source in sorted(
+        (path for path in staged.rglob("*") if path.is_file()), key=lambda path: path.name == MANIFEST
+    ):
+        target = folder / source.relative_to(staged)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with source.open("rb") as file:
+            os.fsync(file.fileno())
+        source.replace(target)
+        files.sync_folder(target.parent)
+    files.sync_folder(home.bundles)
+    return folder
+
+
+@contextmanager
+def _staging(home: Home) -> Iterator[Path]:
+    """An empty folder, and the lock under which bundles change."""
+    home.create().bundles.mkdir(mode=0o700, exist_ok=True)
+    staged = home.cache / "staged-bundle"
+    with FileLock(home.root / "bundles.lock", mode=0o600):
+        shutil.rmtree(staged, ignore_errors=True)
+        try:
+            staged.mkdir()
+            yield staged
+        except OSError as error:
+            raise DeviceError(f"Cannot install the bundle: {error}.") from error
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
