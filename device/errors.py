@@ -3,3 +3,7 @@
 
 class DeviceError(Exception):
     """Its message is one line that names the cause and the fix."""
+
+
+class StoreError(DeviceError):
+    """The database or the disk under it cannot be used."""

@@ -1,0 +1,28 @@
+"""Frees the space of old images. Results are kept."""
+
+from datetime import timedelta
+
+from device.cases import Cases
+
+_BATCH = 200
+_OLD = """
+    SELECT captures.id, "case" FROM captures JOIN cases ON cases.id = "case"
+    WHERE kept IS NOT NULL AND received < ?
+    AND until IS NOT NULL AND NOT in_tray AND coalesce(review, 'answered') = 'answered'
+    AND NOT EXISTS (SELECT 1 FROM outbox WHERE outbox."case" = cases.id AND +state = 'queued')
+    LIMIT ?
+"""
+
+
+def free_old_images(cases: Cases, days: int) -> int:
+    """Never one that is queued, under review or unassigned. Does one batch, so as not to hold up grading."""
+    store = cases.store
+    with store.transaction():
+        rows = store.rows(_OLD, [(cases.now() - timedelta(days=days)).timestamp(), _BATCH])
+        for capture, _ in rows:
+            # The file goes first: after a power cut it is tried again, not orphaned.
+            store.images.delete(capture)
+            store.execute("UPDATE captures SET kept = NULL WHERE id = ?", [capture])
+        for case in {case for _, case in rows}:
+            cases.revise(case)
+    return len(rows)

@@ -1,0 +1,116 @@
+"""The station's SQLite database and image files: all that the station and its screen share."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from filelock import FileLock
+from sqlite_utils import Database
+
+from device.errors import DeviceError, StoreError
+from device.home import Home
+from device.keys import Keys
+from device.store.images import Images
+from device.store.schema import migrations
+
+Parameters = Sequence[Any] | dict[str, Any]
+
+
+class Store:
+    """Safe to share between threads: each gets its own connection."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home.create()
+        self.images = Images(home.images)
+        self.state = State(self)
+        self._local = threading.local()
+        with FileLock(home.root / "open.lock", mode=0o600), self._explained():
+            if home.restoring.exists():
+                raise StoreError("A restore did not finish. Run `retriage restore` again.")
+            new = not (home.database.exists() and home.database.stat().st_size)
+            if new and any(home.images.iterdir()):
+                raise StoreError(f"The database {home.database} is missing. Run `retriage restore` on a backup.")
+            self.keys = Keys.load(home, create=new)
+            if new:
+                home.database.touch(mode=0o600)
+            self.db.enable_wal()
+            if len(migrations.applied(self.db)) > len(migrations._migrations):
+                raise DeviceError(f"{home.database} was written by a newer release. Upgrade Retriage.")
+            migrations.apply(self.db)
+
+    @property
+    def db(self) -> Database:
+        if not hasattr(self._local, "db"):
+            connection = sqlite3.connect(self.home.database, timeout=60)
+            for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+                connection.execute(f"PRAGMA {pragma}")
+            self._local.db = Database(connection, execute_plugins=False)
+        db: Database = self._local.db
+        return db
+
+    def close(self) -> None:
+        """Close this thread's connection."""
+        if hasattr(self._local, "db"):
+            self._local.db.close()
+            del self._local.db
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        """Nests. A writer takes the lock at once, since SQLite does not wait when a reader turns into a writer."""
+        with self._explained():
+            if self.db.conn.in_transaction:
+                with self.db.atomic():
+                    yield
+                return
+            self.db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            try:
+                yield
+                self.db.commit()
+            finally:
+                self.db.rollback()
+
+    def execute(self, sql: str, parameters: Parameters = ()) -> int:
+        """Returns the number of rows changed."""
+        with self._explained():
+            return self.db.execute(sql, parameters).rowcount
+
+    def rows(self, sql: str, parameters: Parameters = ()) -> list[sqlite3.Row]:
+        with self._explained():
+            cursor = self.db.conn.cursor()
+            cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+            return cursor.execute(sql, parameters).fetchall()
+
+    def column(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        return [row[0] for row in self.rows(sql, parameters)]
+
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """None when there is no row."""
+        return next(iter(self.column(sql, parameters)), None)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise StoreError(f"Cannot use {self.home.database}: {error}. Check the disk and its free space.") from error
+        except sqlite3.DatabaseError as error:
+            if type(error) is not sqlite3.DatabaseError:
+                raise
+            raise StoreError(f"{self.home.database} is damaged. Run `retriage restore` on a backup.") from error
+
+
+class State:
+    """Small durable JSON values, by name."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def get(self, name: str, default: Any = None) -> Any:
+        text = self._store.value("SELECT value FROM state WHERE name = ?", [name])
+        return default if text is None else json.loads(text)
+
+    def set(self, name: str, value: Any) -> None:
+        self._store.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", [name, json.dumps(value)])
