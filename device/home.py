@@ -21,7 +21,7 @@ class Home:
     def create(self) -> "Home":
         """Make the folders, readable by their owner alone."""
         try:
-            for folder in (self.root, self.keys, self.images, self.spool, self.letters):
+            for folder in (self.root, self.keys, self.images, self.spool, self.letters, self.scratch):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.root.chmod(0o700)
         except OSError as error:
@@ -69,6 +69,11 @@ class Home:
     def cache(self) -> Path:
         """Compiled models. They belong to the machine, and hold nothing about any patient."""
         return user_cache_path("retriage", appauthor=False)
+
+    @property
+    def scratch(self) -> Path:
+        """Work in hand that holds patients' data, and so stays out of the system's temporary folder."""
+        return self.root / "scratch"
 
     @property
     def restoring(self) -> Path:

@@ -1,10 +1,16 @@
 """Frees the space of old images. Results are kept."""
 
+import shutil
+import time
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 from device.cases import Cases
+from device.home import Home
 
 _BATCH = 200
+_ABANDONED_SECONDS = 6 * 3600
 _OLD = """
     SELECT captures.id, "case" FROM captures JOIN cases ON cases.id = "case"
     WHERE kept IS NOT NULL AND received < ?
@@ -26,3 +32,11 @@ def free_old_images(cases: Cases, days: int) -> int:
         for case in {case for _, case in rows}:
             cases.revise(case)
     return len(rows)
+
+
+def sweep_leftovers(home: Home) -> None:
+    """Delete what a power cut left half written. Anything recent may still be in an import's or a backup's hands."""
+    for path in (*home.images.glob(".*.part"), *home.scratch.iterdir()):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                (shutil.rmtree if path.is_dir() else Path.unlink)(path)

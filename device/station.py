@@ -3,20 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Protocol
-
-from filelock import FileLock, Timeout
 
 from device import files
 from device.clinic import Clinic
 from device.erasure import finish_erasures
 from device.errors import DeviceError
 from device.grading import CRASHED, unreadable
-from device.home import Home
-from device.retention import free_old_images
+from device.lock import exclusive
+from device.retention import free_old_images, sweep_leftovers
 from device.screening import UNREAD, Graded, grade_file
 from device.settings import Settings
 from device.status import Activity, Route, status
@@ -46,20 +44,6 @@ class Models(Protocol):
     def notices(self) -> Sequence[str]: ...
 
 
-@contextmanager
-def exclusive(home: Home) -> Iterator[None]:
-    # The wait outlasts a status check, which takes the lock for an instant.
-    lock = FileLock(home.create().lock, timeout=2, mode=0o600)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise DeviceError(f"A station is already running on {home.root}. Stop it first.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 class Station:
     def __init__(self, clinic: Clinic, models: Models, workers: Sequence[Worker] = ()) -> None:
         self._clinic, self._models, self._workers = clinic, models, workers
@@ -83,7 +67,7 @@ class Station:
             self._publish()
             clinic.visits.doubt_open_visit(started)
             finish_erasures(clinic.cases)
-            clinic.store.images.sweep()
+            sweep_leftovers(clinic.home)
             # Cameras first: they are answered while the models compile.
             self._open_cameras()
             stack.callback(self._close_cameras)

@@ -3,10 +3,8 @@
 import shutil
 from dataclasses import dataclass
 
-from filelock import FileLock, Timeout
-
 from device.clinic import Clinic
-from device.home import Home
+from device.lock import is_running
 from device.settings import Storage
 from models.reliability import Frozen
 
@@ -45,14 +43,6 @@ class Status:
     set_aside: int
     disk_free: int
     disk_warning: str | None
-
-
-def is_running(home: Home) -> bool:
-    try:
-        with FileLock(home.lock, timeout=0, mode=0o600):
-            return False
-    except Timeout:
-        return True
 
 
 def status(clinic: Clinic, storage: Storage) -> Status:

@@ -163,11 +163,12 @@ def editable(home: Home) -> Path:
     return home.table
 
 
-def sign(home: Home, clinician: str, day: date | None = None) -> Table:
+def sign(home: Home, clinician: str, day: date | None = None, covering: Mapping[str, Part] | None = None) -> Table:
     """Sign off the table as it now stands, keeping its comments."""
     if not clinician.strip():
         raise DeviceError("Name the clinician who signs off the referral table.")
     table = _read(editable(home))
+    table.check(covering or {})
     signature = Signature(by=clinician.strip(), on=day or date.today(), hash=table.hash)
     rules, _, rest = home.table.read_text(encoding="utf-8-sig").partition(_SIGNATURE)
     _, bracket, below = rest.partition("\n[")

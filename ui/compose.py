@@ -86,10 +86,9 @@ def run_station(home: Home) -> None:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *_: stop.set())
 
-    from sync.station import worker
-
     from device.clinic import Clinic
     from device.station import Station
+    from sync.station import worker
 
     Station(Clinic(home), InstalledModels(home), [partial(worker, home)]).run(stop, started)
 
@@ -104,7 +103,7 @@ class ChildStation:
         self._closed = False
 
     def start(self) -> None:
-        from device.status import is_running
+        from device.lock import is_running
 
         with self._lock:
             if self._closed or (self._process and self._process.poll() is None) or is_running(self._home.create()):

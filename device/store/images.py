@@ -2,10 +2,8 @@
 
 import io
 import shutil
-import time
 import zipfile
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -56,13 +54,6 @@ class Images:
     def delete(self, capture: str) -> None:
         for suffix in (".zip", ".unread"):
             self._path(capture, suffix).unlink(missing_ok=True)
-
-    def sweep(self) -> None:
-        """Delete the half-written files that a power cut left. A recent one may be an import's, still in hand."""
-        for part in self._folder.glob(".*.part"):
-            with suppress(FileNotFoundError):
-                if time.time() - part.stat().st_mtime > 600:
-                    part.unlink()
 
     def _member(self, capture: str, name: str) -> bytes | None:
         try:

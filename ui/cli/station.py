@@ -60,12 +60,11 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print it as JSO
     """Show the station's state, and count what it holds."""
     from dataclasses import asdict
 
-    from sync.link import Link
-
     from device import status as station_status
     from device.clinic import Clinic
     from device.home import Home
     from device.settings import Settings
+    from sync.link import Link
 
     home = Home.locate()
     settings, clinic = Settings.load(home), Clinic(home)
