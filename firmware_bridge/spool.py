@@ -33,6 +33,7 @@ CREATE TABLE IF NOT EXISTS waiting (
 );
 CREATE TABLE IF NOT EXISTS seen (digest TEXT PRIMARY KEY) WITHOUT ROWID;
 """
+_KNOWN = "SELECT 1 FROM waiting WHERE digest = :digest UNION SELECT 1 FROM seen WHERE digest = :digest"
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,7 @@ class Spool:
         path.chmod(0o600)
         _sync(path)
         with self._transaction() as db:
-            known = "SELECT 1 FROM waiting WHERE digest = :d UNION SELECT 1 FROM seen WHERE digest = :d"
-            if db.execute(known, {"d": digest}).fetchone():
+            if db.execute(_KNOWN, {"digest": digest}).fetchone():
                 path.unlink()
                 return False
             path.replace(self._files / digest)
@@ -116,6 +116,10 @@ class Spool:
             db.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?, 0)", row)
         self._added.set()
         return True
+
+    def knows(self, digest: str) -> bool:
+        with self._transaction() as db:
+            return db.execute(_KNOWN, {"digest": digest}).fetchone() is not None
 
     def take(self, timeout: float = 0) -> Arrival | None:
         """The oldest file. It counts as having crashed the station until `finish` or `put_back` is called."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
@@ -35,6 +36,13 @@ def read(path: Path) -> list[Capture]:
         reduction = float(round(width / image.width))
         frames = eight_bits(_frames(image, pages, path))
     return [Capture(part, series, reduction=reduction) for series, part in enumerate(group(frames))]
+
+
+def read_slice(file: IO[bytes], slices: int) -> Frame:
+    """One B-scan of a volume that is stored as so many pictures."""
+    with Image.open(file, formats=["TIFF", "BMP", "PNG", "JPEG"]) as image:
+        check_pixels(slices, image.height, image.width)
+        return eight_bits([_opaque(image)])[0]
 
 
 def _pages(image: Image.Image) -> list[int]:

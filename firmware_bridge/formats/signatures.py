@@ -8,6 +8,8 @@ from firmware_bridge.errors import BridgeError, NotForGradingError, UnreadableEr
 
 EXPORT = "Export the scan or photo as DICOM, JPEG, PNG or TIFF."
 HEYEX_PACK_INDEX = "heyex-export.xml"
+OVERSIZE_NOTE = b"\0retriage: too large\0"
+"""Begins the note that is spooled in place of a file over the limit, so that the technician still hears of it."""
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,19 @@ _SIGNATURES = (
     (rb"II[*+]\0|MM\0[*+]", TIFF),
     (rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", BMP),
     (rb"RIFF.{4}WEBP", WEBP),
-    (rb"DICM|\x02\0[\0-\x10]\0|\x08\0[\0-\x70]\0|\0\x08\0[\0-\x70][A-Z]{2}", DICOM),
+    (rb"\x02\0[\0-\x10]\0|\x08\0[\0-\x70]\0|\0\x08\0[\0-\x70][A-Z]{2}", DICOM),
     (rb"HSF-OCT-|ep-v\d", VOL),  # eyepy signs the files that it writes with its own version.
     (rb"CMDb|E2EMultipleVolumeFile", E2E),
     (rb".{0,300}<HEDX[\s>]", HEYEX_XML),
     (rb"PK\x03\x04.{26}" + re.escape(HEYEX_PACK_INDEX.encode()), HEYEX_PACK),
+    (re.escape(OVERSIZE_NOTE), Format("a file of more than 2 GB", advice="Export one scan to a file.")),
     (rb"FOCTFDS", Format("a Topcon FDS file", advice=_TOPCON)),
     (rb"FOCT", Format("a Topcon FDA file", advice=_TOPCON)),
     (rb"\xa5\xa7\xa5\xa7|\xff\xff\xff\xff.{0,12}FRAMEHEADER", Format("a Bioptigen OCT file")),
     (rb"%PDF", Format("a PDF document", paperwork=True)),
     (rb"PK\x03\x04.{26}(\[Content_Types|mimetype|_rels|docProps)", Format("an office document", paperwork=True)),
     (rb"\xd0\xcf\x11\xe0|\{\\rtf", Format("an office document", paperwork=True)),
+    (rb"SQLite format 3|.{4}Standard (Jet|ACE) DB", Format("a database", paperwork=True)),
     (rb"PK\x03\x04", Format("a ZIP archive", advice="Unpack it first.")),
     (rb"\x1f\x8b|7z\xbc\xaf|Rar!", Format("a compressed archive", advice="Unpack it first.")),
     (rb"GIF8[79]a", Format("a GIF file")),

@@ -1,0 +1,109 @@
+"""DICOM, one frame at a time, so that a volume is never held at its full depth."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+from pydicom import uid
+from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels.utils import as_pixel_options
+
+from firmware_bridge import sop_classes
+from firmware_bridge.capture import Capture
+from firmware_bridge.errors import NotForGradingError, UnreadableError
+from firmware_bridge.formats import dicom_labels, labels
+from firmware_bridge.formats.dicom_header import UNDEFINED_LENGTH, Header, read_header
+from firmware_bridge.formats.levels import Frame, check_jpeg_filled, eight_bits, group
+from firmware_bridge.limits import check_pixels
+
+_BY_PILLOW = (uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEG2000Lossless)
+"""Pillow refuses a stream that is cut short, where GDCM returns what it has."""
+
+
+def read(path: Path) -> list[Capture]:
+    with path.open("rb") as file:
+        header = read_header(file)
+        dataset = header.dataset
+        dicom_labels.check_gradable(dataset, header.sop_class)
+        if header.pixels is None:
+            if header.sop_class in uid.UID_dictionary and header.sop_class not in sop_classes.ACCEPTED:
+                raise NotForGradingError(f"This is DICOM {uid.UID(header.sop_class).name}, which holds no picture.")
+            raise UnreadableError("This DICOM file ends before its picture. Export it again.")
+        options = _options(header)
+        if header.is_cut_short():
+            raise UnreadableError("This DICOM file is cut short. Export it again.")
+        palette = options["photometric_interpretation"] == "PALETTE COLOR"
+        frames = eight_bits(
+            _frames(header, header.pixels, options),
+            bits=None if palette else options["bits_stored"],
+            inverted=options["photometric_interpretation"] == "MONOCHROME1",
+        )
+    if len(frames) < options["number_of_frames"]:
+        raise UnreadableError(f"This DICOM file holds {len(frames)} of its {options['number_of_frames']} frames.")
+    return _captures(header, frames)
+
+
+def _options(header: Header) -> dict[str, Any]:
+    options = as_pixel_options(header.dataset, transfer_syntax_uid=header.syntax, pixel_keyword="PixelData")
+    if header.vr:
+        options["pixel_vr"] = header.vr
+    options.setdefault("planar_configuration", 0)
+    rows, columns, channels = options["rows"], options["columns"], options["samples_per_pixel"]
+    check_pixels(options["number_of_frames"], rows, columns, channels)
+    if header.length != UNDEFINED_LENGTH:  # Some exporters leave Number of Frames out.
+        stored = header.length * 8 // (rows * columns * channels * options["bits_allocated"])
+        options["number_of_frames"] = max(options["number_of_frames"], stored)
+        check_pixels(options["number_of_frames"], rows, columns, channels)
+        needed = rows * columns * (2 if options["photometric_interpretation"] == "YBR_FULL_422" else channels)
+        if header.length * 8 < options["number_of_frames"] * needed * options["bits_allocated"]:
+            raise UnreadableError("This DICOM file has fewer pixels than its header says. Export it again.")
+    return options
+
+
+def _frames(header: Header, pixels: BinaryIO, options: dict[str, Any]) -> Iterator[Frame]:
+    try:
+        decoder = get_decoder(header.syntax)
+    except NotImplementedError:
+        decoder = None
+    if decoder is None or not decoder.is_available:
+        name = header.syntax.name if header.syntax in uid.AllTransferSyntaxes else "a private transfer syntax"
+        raise UnreadableError(f"This DICOM file uses {name}, which cannot be read. Export it uncompressed.")
+    plugin = "pillow" if header.syntax in _BY_PILLOW else ""
+    count = 0
+    try:
+        for frame, _ in decoder.iter_array(pixels, decoding_plugin=plugin, **options):
+            check_pixels(count := count + 1, options["rows"], options["columns"], options["samples_per_pixel"])
+            if header.syntax == uid.JPEGBaseline8Bit:
+                check_jpeg_filled(frame)
+            if options["photometric_interpretation"] == "PALETTE COLOR":
+                frame = apply_color_lut(frame, header.dataset)[..., :3]
+            yield frame
+    except RuntimeError as error:
+        if header.syntax in uid.JPEG2000TransferSyntaxes and "zeiss" in str(header.dataset.get("Manufacturer")).lower():
+            raise UnreadableError(
+                "Zeiss Cirrus scrambles the JPEG 2000 in its DICOM files. Export the B-scans as JPEG, PNG or TIFF."
+            ) from error
+        raise
+
+
+def _captures(header: Header, frames: list[Frame]) -> list[Capture]:
+    dataset = header.dataset
+    modality: Literal["oct", "uwf"] | None = None
+    if header.sop_class == sop_classes.TOMOGRAPHY:
+        modality = "oct"
+    elif header.sop_class in sop_classes.WIDE_FIELD:
+        modality = "uwf"
+    stacks: dict[tuple[str, ...], list[int]] = {}
+    for index in range(len(frames)):
+        if not dicom_labels.is_circle(dataset, index):
+            stacks.setdefault(dicom_labels.stack(dataset, index), []).append(index)
+    if not stacks:
+        raise labels.not_the_macula()
+    captures: list[Capture] = []
+    for indices in stacks.values():
+        members = [frames[index] for index in indices]
+        for part in [members] if modality == "oct" else group(members):
+            eye, spacing = dicom_labels.eye(dataset, indices[0]), dicom_labels.spacing(dataset, indices[0])
+            patient = labels.patient_id(dataset.get("PatientID"))
+            captures.append(Capture(part, len(captures), eye, modality, spacing, patient_id=patient))
+    return captures

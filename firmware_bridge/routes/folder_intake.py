@@ -1,0 +1,130 @@
+"""Files that have been noticed in an export folder, until each is finished and in the spool."""
+
+import stat
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from firmware_bridge.errors import UnreadableError
+from firmware_bridge.formats.completeness import ends_in_zeros, is_complete
+from firmware_bridge.formats.files import is_clutter
+from firmware_bridge.formats.heyex_export import companions, looks_like_part
+from firmware_bridge.formats.signatures import OVERSIZE_NOTE
+from firmware_bridge.routes.folder_ledger import Ledger, Stamp
+from firmware_bridge.spool import Origin, Spool, copy_export
+
+QUIET_SECONDS = 0.15
+"""After a writer on this computer has closed the file."""
+PATIENCE_SECONDS = 30.0
+"""A file that stays unfinished for this long is passed on, to be reported as unreadable."""
+RETRY_SECONDS = 1.0
+FLOOD = 100
+"""More files than this at once, all older than the watch, are an archive that someone moved in."""
+DAY = 86400
+
+
+@dataclass(slots=True)
+class Pending:
+    began: float
+    stamp: Stamp | None = None
+    changed: float = 0.0
+    """When `stamp` last changed, by the monotonic clock."""
+    next_try: float = 0.0
+    writing: bool | None = None
+    """None when its writer cannot be seen, as on a share."""
+    trouble: str = ""
+
+
+class Intake:
+    def __init__(self, root: Path, spool: Spool, ledger: Ledger, settle: float, grade_old: bool) -> None:
+        self._root, self._spool, self._ledger, self._settle, self._grade_old = root, spool, ledger, settle, grade_old
+        self.pending: dict[str, Pending] = {}
+        self.left_alone = 0
+        self._parts: set[Path] = set()
+        self._flood_until = 0.0
+
+    def notice(self, path: str, earliest: float) -> Pending:
+        return self.pending.setdefault(path, Pending(earliest))
+
+    def is_antique(self, stamp: Stamp) -> bool:
+        return stamp.modified < self._ledger.since - DAY
+
+    def work(self, seconds: float) -> None:
+        """Deliver what is ready, oldest first, for about so long."""
+        self._restamp()
+        self._leave_floods()
+        indexes = [Path(path) for path in self.pending if path.lower().endswith(".xml")]
+        for index in indexes:
+            self._parts.update(companions(index))
+        deadline = time.monotonic() + seconds
+        for name, file in sorted(self.pending.items(), key=lambda item: item[1].stamp.modified if item[1].stamp else 0):
+            if time.monotonic() > deadline:
+                break
+            if file.stamp is None or time.monotonic() < file.next_try:
+                continue
+            try:
+                if self._try(Path(name), file, file.stamp, indexes):
+                    self._ledger.record([(name, file.stamp)])
+                    del self.pending[name]
+            except OSError as error:
+                file.trouble, file.next_try = str(error.strerror), time.monotonic() + RETRY_SECONDS
+
+    def _restamp(self) -> None:
+        for name, file in list(self.pending.items()):
+            try:
+                status = Path(name).stat()
+            except (FileNotFoundError, NotADirectoryError):
+                del self.pending[name]
+                continue
+            except OSError as error:
+                file.stamp, file.trouble = None, str(error.strerror)
+                continue
+            if (stamp := Stamp.of(status)) != file.stamp:
+                file.stamp, file.changed, file.next_try, file.trouble = stamp, time.monotonic(), 0, ""
+                if not stat.S_ISREG(status.st_mode) or self._ledger.covers(name, stamp):
+                    del self.pending[name]
+
+    def _leave_floods(self) -> None:
+        antiques = [(name, file.stamp) for name, file in self.pending.items() if file.stamp]
+        antiques = [(name, stamp) for name, stamp in antiques if self.is_antique(stamp) and not self._grade_old]
+        if len(antiques) > (0 if time.monotonic() < self._flood_until else FLOOD):
+            self._flood_until = time.monotonic() + 5
+            self._ledger.record(antiques, old=True)
+            self.left_alone += len(antiques)
+            for name, _ in antiques:
+                del self.pending[name]
+
+    def _try(self, path: Path, file: Pending, stamp: Stamp, indexes: list[Path]) -> bool:
+        """Whether the file has now been dealt with."""
+        quiet = time.monotonic() - file.changed
+        if quiet < (self._settle if file.writing is None else QUIET_SECONDS):
+            return False
+        if path in self._parts:
+            return True
+        relative = path.relative_to(self._root)
+        if any(map(is_clutter, relative.parts)):  # Kept for a while, for the time at which it began, until renamed.
+            return quiet > PATIENCE_SECONDS
+        if quiet < PATIENCE_SECONDS and not self._is_finished(path, file, quiet, indexes):
+            file.next_try = time.monotonic() + min(quiet, RETRY_SECONDS)
+            return False
+        with self._spool.draft() as draft:
+            try:
+                copy_export(path, draft)
+            except UnreadableError:
+                draft.write(OVERSIZE_NOTE + repr(stamp).encode())
+                draft.flush()
+            if Stamp.of(path.stat()) != stamp:
+                return False
+            self._spool.adopt(Path(draft.name), Origin("folder", str(relative), file.began))
+        for part in companions(path):
+            with suppress(FileNotFoundError):
+                self._ledger.record([(str(part), Stamp.of(part.stat()))])
+        return True
+
+    def _is_finished(self, path: Path, file: Pending, quiet: float, indexes: list[Path]) -> bool:
+        if file.writing or looks_like_part(path.name):
+            return False
+        if path not in indexes and any(index.parent == path.parent and not is_complete(index) for index in indexes):
+            return False  # It may turn out to be listed there.
+        return is_complete(path) and not (file.writing is None and quiet < 5 * self._settle and ends_in_zeros(path))

@@ -1,0 +1,80 @@
+"""Which files of an export folder have been dealt with. Paths are kept as hashes, since they name patients."""
+
+import hashlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS folders (path BLOB PRIMARY KEY, since REAL, checked REAL, identity TEXT);
+CREATE TABLE IF NOT EXISTS files (
+    path BLOB PRIMARY KEY, folder BLOB, name BLOB, old INTEGER, size INTEGER, modified REAL, changed REAL, inode REAL
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS old_files ON files (modified, size) WHERE old;
+"""
+
+
+class Stamp(NamedTuple):
+    size: int
+    modified: float
+    changed: float
+    inode: float
+    """A float, because some shares use all 64 bits and SQLite's integers are signed."""
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_size, status.st_mtime, status.st_ctime, float(status.st_ino))
+
+
+class Ledger:
+    """Nothing is forgotten when a file goes, so a share may drop out and return."""
+
+    def __init__(self, database: Path, root: Path) -> None:
+        with suppress(FileExistsError):
+            database.touch(mode=0o600, exist_ok=False)
+        self._db = sqlite3.connect(database)
+        self._db.executescript(_SCHEMA)
+        self._root = _key(str(root))
+        row = self._db.execute("SELECT since, checked, identity FROM folders WHERE path = ?", (self._root,)).fetchone()
+        self.is_new = row is None
+        self.since: float = row[0] if row else time.time()
+        """When the folder was first watched."""
+        self.checked: float = row[1] if row else 0.0
+        """A time before which every file had been dealt with."""
+        self.identity: str | None = row[2] if row else None
+
+    def is_empty(self) -> bool:
+        return self._db.execute("SELECT 1 FROM files WHERE folder = ?", (self._root,)).fetchone() is None
+
+    def covers(self, path: str, stamp: Stamp) -> bool:
+        """Whether this file was delivered as it now is, or is an old one, perhaps renamed, copied or restamped."""
+        row = self._db.execute(
+            "SELECT old, size, modified, changed FROM files WHERE path = ?", (_key(path),)
+        ).fetchone()
+        if row and not row[0]:
+            return bool(row[1:] == stamp[:3])
+        # Shares and FAT disks move every time by whole half hours when the clocks change.
+        if row and row[1] == stamp.size and (shift := abs(row[2] - stamp.modified)) <= 86400 and shift % 1800 == 0:
+            return True
+        same = "SELECT 1 FROM files WHERE old AND modified = ? AND size = ? AND (inode = ? OR name = ?)"
+        values = stamp.modified, stamp.size, stamp.inode, _key(path.rpartition(os.sep)[2])
+        return self._db.execute(same, values).fetchone() is not None
+
+    def record(self, files: Iterable[tuple[str, Stamp]], old: bool = False) -> None:
+        rows = ((_key(path), self._root, _key(path.rpartition(os.sep)[2]), old, *stamp) for path, stamp in files)
+        with self._db:
+            self._db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            folder = self._root, self.since, self.checked, self.identity
+            self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?)", folder)
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def _key(path: str) -> bytes:
+    return hashlib.blake2b(os.fsencode(path), digest_size=12).digest()

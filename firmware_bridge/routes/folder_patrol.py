@@ -1,0 +1,141 @@
+"""Finding new files by looking, at a fixed small cost however many there are. A network share sends no events."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from firmware_bridge.formats.files import is_clutter
+from firmware_bridge.routes.folder_ledger import Stamp
+
+ROUND_SECONDS = 0.25
+_FOLDER_BUDGET, _FILE_BUDGET = 0.005 * ROUND_SECONDS, 0.002 * ROUND_SECONDS
+"""Processor time for each round."""
+_LONGEST_WAIT = 0.1
+"""On a share, where the time goes in waiting."""
+_COARSEST_CLOCK = 2.5
+"""FAT keeps times to two seconds, so a second change can hide behind the time of the first."""
+
+
+@dataclass(slots=True)
+class _Folder:
+    checked: float
+    modified: tuple[int, int] | None = None
+    list_again_at: float | None = None
+    entries: dict[str, Stamp | None] = field(default_factory=dict)
+    """None for what is not an export."""
+
+
+class Patrol:
+    """Calls `found(path, stamp, earliest)` for each file that is new or changed since it last looked."""
+
+    def __init__(self, root: str, since: float, found: Callable[[str, Stamp, float], None]) -> None:
+        self._root, self._found = root, found
+        self._folders = {root: _Folder(since)}
+        self._busy_folders: deque[str] = deque(maxlen=8)
+        self._busy_files: deque[tuple[str, float]] = deque(maxlen=8)
+        self._folder_tour, self._file_tour = self._tour_folders(), self._tour_files(since)
+        self.closed: set[str] = set()
+        """Subfolders that could not be listed."""
+
+    def survey(self) -> None:
+        """List everything."""
+        self._check(self._root)
+        for folder in self._folders.values():
+            folder.list_again_at = None if time.time() - (folder.modified or (0,))[0] / 1e9 > 60 else 0
+
+    def round(self) -> None:
+        """Look where files came lately, then go on with the tours of all folders and all files."""
+        for path in {self._root, *self._busy_folders}:
+            self._check(path)
+        now = time.time()
+        recent = list(self._busy_files)
+        self._busy_files = deque(((path, now) for path, _ in recent), self._busy_files.maxlen)
+        for path, checked in recent:
+            self._check_file(path, checked)
+        for tour, budget in ((self._folder_tour, _FOLDER_BUDGET), (self._file_tour, _FILE_BUDGET)):
+            processor, clock = time.thread_time() + budget, time.monotonic() + _LONGEST_WAIT
+            while next(tour) and time.thread_time() < processor and time.monotonic() < clock:
+                pass
+
+    def _tour_folders(self) -> Iterator[bool]:
+        while True:
+            for path in list(self._folders):
+                self._check(path)
+                yield True
+            yield False
+
+    def _tour_files(self, earliest: float) -> Iterator[bool]:
+        """Overwriting a file does not change its folder's time."""
+        while True:
+            started = time.time()
+            for path, folder in list(self._folders.items()):
+                for name in list(folder.entries):
+                    self._check_file(path + os.sep + name, earliest)
+                    yield True
+            earliest = started
+            yield False
+
+    def _check(self, path: str) -> None:
+        if (folder := self._folders.get(path)) is None:
+            return
+        now = time.time()
+        try:
+            status = os.stat(path)  # noqa: PTH116  Paths stay strings here: there may be a million.
+            modified = status.st_mtime_ns, status.st_ctime_ns
+            changed = modified != folder.modified
+            if changed or (folder.list_again_at is not None and time.monotonic() > folder.list_again_at):
+                self._list(path, folder)
+                folder.modified = modified
+                folder.list_again_at = time.monotonic() + _COARSEST_CLOCK if changed else None
+                if changed and path not in self._busy_folders:
+                    self._busy_folders.append(path)
+        except OSError as error:
+            if path == self._root:
+                raise
+            if isinstance(error, FileNotFoundError | NotADirectoryError):
+                self._forget(path)
+            else:
+                self.closed.add(path)
+            return
+        self.closed.discard(path)
+        folder.checked = now
+
+    def _list(self, path: str, folder: _Folder) -> None:
+        with os.scandir(path) as listing:
+            entries = {entry.name: entry for entry in listing}
+        for name in folder.entries.keys() - entries.keys():
+            del folder.entries[name]
+        for name in entries.keys() - folder.entries.keys():
+            entry = entries[name]
+            with suppress(FileNotFoundError):
+                if is_clutter(name) or name == "lost+found":
+                    folder.entries[name] = None
+                elif entry.is_dir(follow_symlinks=False):
+                    folder.entries[name] = None
+                    self._folders.setdefault(entry.path, _Folder(folder.checked))
+                    self._check(entry.path)
+                elif entry.is_file():
+                    self._report(entry.path, folder, name, Stamp.of(entry.stat()), folder.checked)
+
+    def _forget(self, path: str) -> None:
+        del self._folders[path]
+        self.closed.discard(path)
+        parent, _, name = path.rpartition(os.sep)
+        if above := self._folders.get(parent):
+            above.entries.pop(name, None)
+            above.list_again_at = 0
+
+    def _check_file(self, path: str, earliest: float) -> None:
+        parent, _, name = path.rpartition(os.sep)
+        if (folder := self._folders.get(parent)) and (before := folder.entries.get(name)):
+            with suppress(OSError):
+                if (stamp := Stamp.of(os.stat(path)))[:3] != before[:3]:  # noqa: PTH116
+                    self._report(path, folder, name, stamp, earliest)
+
+    def _report(self, path: str, folder: _Folder, name: str, stamp: Stamp, earliest: float) -> None:
+        folder.entries[name] = stamp
+        self._busy_files.append((path, time.time()))
+        self._found(path, stamp, earliest)
