@@ -4,6 +4,7 @@ Training and grading both come through `prepare`. Any change to what it returns 
 retrained weights.
 """
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -52,7 +53,6 @@ class BScan:
     """Share of the width with retina in it."""
     cut_off: float
     """Share of the width where the retina runs into the top of the scan."""
-    layering: float
 
     @property
     def band(self) -> Pixels:
@@ -106,18 +106,25 @@ def prepare(frame: Pixels, spacing: tuple[float, float] | None = None) -> BScan:
         signal=signal,
         coverage=float(seen.mean()),
         cut_off=float((seen & (surface == 0)).mean()),
-        layering=valid_region.layering(scan),
     )
 
 
-def onto_frame(heat: Floats, placement: Placement, shape: tuple[int, int]) -> Floats:
-    """Undo the flattening of a map that covers the 256x448 canvas, giving one of the frame's `shape`."""
-    canvas = cv2.resize(heat, (WIDTH, HEIGHT), interpolation=cv2.INTER_LINEAR)
+def onto_frame(canvas: Floats, placement: Placement, shape: tuple[int, ...], scale: float) -> Floats:
+    """Undo the flattening of a 256x448 map, giving one that covers a frame of `shape`, reduced by `scale`."""
     rows = (np.arange(placement.scaled_height)[:, None] - placement.course) / placement.squeeze
-    frame = np.zeros(shape, np.float32)
-    region = placement.box.cut(frame)
+    frame = np.zeros([math.ceil(side * scale) for side in shape], np.float32)
+    region = placement.box.scaled(scale, scale).cut(frame)
     region[:] = cv2.resize(_sample(canvas, rows.astype(np.float32)), region.shape[::-1])
     return frame
+
+
+def retina_box(scan: BScan) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom of the band in the frame's own pixels."""
+    box, course, squeeze = scan.placement.box, scan.placement.course, scan.placement.squeeze
+    margin = (HEIGHT - len(scan.band)) / 2
+    rows = np.array([course.min() + margin * squeeze, course.max() + (HEIGHT - margin) * squeeze])
+    top, bottom = box.top + (rows / scan.placement.scaled_height).clip(0, 1) * (box.bottom - box.top)
+    return box.left, round(top), box.right, round(bottom)
 
 
 def _sample(image: Pixels, rows: Floats) -> Pixels:

@@ -66,7 +66,7 @@ def wedges(scan: Pixels) -> Pixels:
     return cv2.dilate(mask, np.ones((5, 5), np.uint8))
 
 
-def layering(grey: Pixels) -> float:
+def _layering(grey: Pixels) -> float:
     """How much more an image changes from row to row than from column to column."""
     coarse = _coarse(grey)
     if min(coarse.shape) < 3:
@@ -135,7 +135,7 @@ def _beside_localiser(grey: Pixels) -> Box | None:
         first = int(broken.argmax())
         gutter = int(np.append(broken[first:], False).argmin())
         localiser, split = view[:, : near + first], near + first + gutter + 1
-        if _is_en_face(localiser) and layering(view[:, split:]) > layering(localiser):
+        if _is_en_face(localiser) and _layering(view[:, split:]) > _layering(localiser):
             return Box(0, 0, width - split, height) if mirrored else Box(split, 0, width, height)
     return None
 
@@ -152,7 +152,7 @@ def _is_en_face(grey: Pixels) -> bool:
     """A localiser is lit all over and has no grain; part of a B-scan always has dark vitreous or sclera."""
     centre = _coarse(grey[:, grey.shape[1] // 4 : -grey.shape[1] // 4])
     dim, lit = np.quantile(centre, [0.2, 0.9])
-    return bool(dim > 0.3 * lit) and layering(grey) < 1.6
+    return bool(dim > 0.3 * lit) and _layering(grey) < 1.6
 
 
 def _is_black_on_white(grey: Pixels) -> bool:

@@ -29,12 +29,13 @@ def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) 
     if cache:
         settings["CACHE_DIR"] = str(cache)
     model = _core().compile_model(graph, device, settings)
-    names = [output.any_name for output in model.outputs]
+    names = {name: index for index, output in enumerate(model.outputs) for name in output.names}
     local = threading.local()
 
     def run(inputs: Tensors) -> Tensors:
         if not hasattr(local, "request"):
             local.request = model.create_infer_request()
-        return dict(zip(names, local.request.infer(dict(inputs)).to_tuple(), strict=True))
+        outputs = local.request.infer(dict(inputs))
+        return {name: outputs[index] for name, index in names.items()}
 
     return run

@@ -28,6 +28,13 @@ def available_backends() -> list[str]:
     return names
 
 
+def compile_graph(path: Path) -> Graph:
+    """A graph that is not in a bundle yet, on the CPU, for one caller a core."""
+    library = next(name for name in available_backends() if name.endswith(":CPU")).removesuffix(":CPU")
+    graph: Graph = _library(library).compile_graph(path, "CPU", True, None)
+    return graph
+
+
 class Runtime:
     """The compiled graphs of one bundle. Safe to call from several threads."""
 

@@ -24,7 +24,7 @@ BATCH = 20
 PEAK_RATE = 2.5e-4
 RATE_DECAY_PER_STAGE = 0.75
 SMOOTHING = 0.04
-WETNESS = {"CNV": 1.0, "DRUSEN": 0.0}
+WETNESS = {"wet": 1.0, "dry": 0.0}
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _loss(logits: Tensor, wetness: Tensor, samples: Sequence[Sample]) -> Tensor:
     likelihood = (log_p + logits.new_tensor(accepted).log()).logsumexp(dim=1)
     loss = -((1 - SMOOTHING) * likelihood + SMOOTHING * log_p.mean(dim=1)).sum()
 
-    wet = wetness.new_tensor([WETNESS.get(sample.example.detail, np.nan) for sample in samples])
+    wet = wetness.new_tensor([WETNESS.get(sample.example.qualifier("AMD") or "", np.nan) for sample in samples])
     known = ~wet.isnan()
     return loss + 0.7 * functional.binary_cross_entropy_with_logits(wetness[known], wet[known], reduction="sum")
 
