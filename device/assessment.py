@@ -47,7 +47,8 @@ def assess(visit: Visit, table: Table, today: date) -> Assessment:
     todo = tuple(_todo(visit, eyes))
     level = highest(cause.urgency for cause in causes)
     complete = bool(results) and not todo and all(state.state == "graded" for state in eyes.values())
-    urgency = level if rank(level) > 0 or (complete and review in (None, "answered")) else None
+    settled = fallback is None or review == "answered"
+    urgency = level if rank(level) > 0 or (complete and settled) else None
     headline, action = _words(visit, urgency, todo, fallback if review == "waiting" else None, due)
     graded = [result.reading for result in results if result.status == "graded"]
     return Assessment(
@@ -192,16 +193,16 @@ def _words(
     visit: Visit, urgency: Urgency | None, todo: Sequence[str], possible: Urgency | None, due: date | None
 ) -> tuple[str, str]:
     """The banner's headline and action."""
-    headline = {None: "NOT CLEARED", "observation": "NOTHING FOUND"}.get(urgency) or str(urgency).upper()
+    headline = {None: "NOT CLEARED", "observation": "NO REFERRAL"}.get(urgency) or str(urgency).upper()
     steps = [f"{ACTIONS[urgency]}."] if urgency else list(todo[:1])
     if visit.intake is None:
-        if any(capture.result.review for capture in visit.captures) and urgency in (None, "observation"):
-            headline, steps = "NOT CLEARED", []
-        return headline, " ".join(["Find whose capture this is.", *steps])
+        return headline, " ".join(["Find whose capture this is.", *(steps if urgency != "observation" else [])])
     if possible == "emergency" != urgency:
         steps.insert(0, "An emergency is not ruled out: phone the hospital for advice today.")
     elif possible and due and rank(possible) > rank(urgency):
         steps.append(f"If no specialist answers by {due.day} {due:%b %Y}, refer as {possible}.")
+    if not steps:
+        steps.append("The flagged images have not been reviewed. Ask a clinician what to do.")
     if possible and urgency not in (None, "emergency"):
         headline += ", NOT CLEARED"
     return headline, " ".join(steps)

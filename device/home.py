@@ -23,7 +23,7 @@ class Home:
         try:
             for folder in (self.root, self.keys, self.images, self.spool, self.letters, self.scratch):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.root.chmod(0o700)
+                folder.chmod(0o700)
         except OSError as error:
             raise DeviceError(f"Cannot keep data in {self.root}: {error.strerror}. Set RETRIAGE_HOME.") from error
         return self

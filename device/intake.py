@@ -94,7 +94,11 @@ class Intake(BaseModel):
     @field_validator("acuity", "pressure", mode="before")
     @classmethod
     def _blank_is_unmeasured(cls, typed: dict[str, Any]) -> dict[str, str]:
-        return {eye: str(value).replace(",", ".") for eye, value in typed.items() if str(value or "").strip()}
+        return {
+            eye: str(value).replace(",", ".")
+            for eye, value in typed.items()
+            if value is not None and str(value).strip()
+        }
 
     @field_validator("symptoms")
     @classmethod

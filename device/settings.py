@@ -26,9 +26,9 @@ class Grading(Frozen):
 
 
 class Storage(Frozen):
-    keep_images_days: Annotated[int, Field(ge=1, le=36_500)] | None = None
+    keep_images_days: Annotated[int, Field(ge=1, le=36_500, strict=True)] | None = None
     """Left out, images are kept for ever. Results always are."""
-    warn_below_gb: Annotated[float, Field(ge=0)] = 5
+    warn_below_gb: Annotated[float, Field(ge=0, strict=True)] = 5
 
 
 class Settings(BaseSettings):
@@ -57,6 +57,8 @@ class Settings(BaseSettings):
 
     @classmethod
     def _checked(cls, sections: dict[str, Any], where: str) -> "Settings":
+        if unknown := sections.keys() - cls.model_fields.keys():  # the library takes some for its own options
+            raise DeviceError(f"{where}{min(unknown)}: there is no such setting.")
         try:
             return cls.model_validate(sections)
         except ValidationError as error:

@@ -42,6 +42,7 @@ class Tray:
                 self._cases.audit(target.id, operator, f"Corrected {name}")
             if source.id != target.id or stored.eye not in (None, eye):
                 self.void_letters(source.id)
+                self.void_letters(target.id)
             for case in dict.fromkeys(filter(None, (source.id, stored.offered_to, target.id))):
                 self._cases.revise(case)
 

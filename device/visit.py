@@ -137,8 +137,8 @@ class Assessment:
     @property
     def priority(self) -> int:
         """For sorting, from 0 (cleared) to 9. A possible level comes just below the same level for certain."""
-        possible = rank(self.fallback) if self.review == "waiting" else 1 if self.urgency is None else 0
-        return max(2 * rank(self.urgency) + self.referred, 2 * possible, 0)
+        possible = rank(self.fallback) if self.review != "answered" else 0
+        return max(2 * rank(self.urgency) + self.referred, 2 * possible, 0 if self.urgency else 2)
 
 
 @dataclass(frozen=True)

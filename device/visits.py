@@ -13,6 +13,7 @@ from device.visit import Outcome, Override, Verdict, Visit
 
 FORGOTTEN = timedelta(hours=12)
 """A visit that is open for longer was left open by mistake."""
+LASTING = {"name", "contact", "birth_year", "diabetes"}
 
 
 class Visits:
@@ -31,8 +32,8 @@ class Visits:
             return new
         if last.day == self._cases.now().date():
             return last.intake
-        kept = last.intake.model_dump(include={"name", "contact", "birth_year"})
-        return new.changed(**kept, diabetes=last.intake.diabetes or None)
+        # Having no diabetes last year says nothing about this year.
+        return new.changed(**last.intake.model_dump(include=LASTING) | {"diabetes": last.intake.diabetes or None})
 
     def open(self, patient_id: str, operator: str = "", **details: Any) -> Visit:
         """Close the open visit, and open this patient's. A patient who was here earlier today resumes that visit."""
@@ -55,6 +56,8 @@ class Visits:
         with self._cases.changing(case) as visit:
             old = _intake(visit)
             new = old.changed(**details)
+            if new.key != old.key:
+                new = self._without_borrowed(case, old, new)
             if new.birth_year and new.birth_year > max(visit.day.year, self._cases.now().year):
                 raise DeviceError("birth_year: it is in the future.")
             self._cases.set_intake(case, new)
@@ -153,6 +156,13 @@ class Visits:
         for case in self._store.column(f"SELECT id FROM cases WHERE {late} OR {early}", {"today": today}):
             with self._store.transaction():
                 self._cases.revise(case)
+
+    def _without_borrowed(self, case: str, old: Intake, new: Intake) -> Intake:
+        """A mistyped id fills in another patient's details. They must not follow the correction."""
+        others = self._cases.where("patient = ? AND id != ? ORDER BY since DESC LIMIT 1", old.key, case)
+        own = self.prefill(new.patient_id)
+        borrowed = [name for name in LASTING for other in others if getattr(other.intake, name) == getattr(new, name)]
+        return new.changed(**{name: getattr(own, name) for name in borrowed})
 
     def _latest(self, patient: str) -> Visit | None:
         return next(iter(self._cases.where("patient = ? ORDER BY since DESC LIMIT 1", patient)), None)

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from filelock import FileLock
@@ -30,16 +30,17 @@ class Store:
         with FileLock(home.root / "open.lock", mode=0o600), self._explained():
             if home.restoring.exists():
                 raise StoreError("A restore did not finish. Run `retriage restore` again.")
-            new = not (home.database.exists() and home.database.stat().st_size)
-            if new and any(home.images.iterdir()):
-                raise StoreError(f"The database {home.database} is missing. Run `retriage restore` on a backup.")
-            self.keys = Keys.load(home, create=new)
-            if new:
+            # The key is made after the database, so a key alone means that the records were lost.
+            if not (home.database.exists() and home.database.stat().st_size):
+                if any(home.keys.glob("*.key")):
+                    raise StoreError(f"The database {home.database} is missing. Run `retriage restore` on a backup.")
                 home.database.touch(mode=0o600)
             self.db.enable_wal()
-            if len(migrations.applied(self.db)) > len(migrations._migrations):
+            known = {migration.name for migration in migrations.pending(Database(memory=True, execute_plugins=False))}
+            if any(migration.name not in known for migration in migrations.applied(self.db)):
                 raise DeviceError(f"{home.database} was written by a newer release. Upgrade Retriage.")
             migrations.apply(self.db)
+            self.keys = Keys.load(home, create=not self.value("SELECT 1 FROM cases LIMIT 1"))
 
     @property
     def db(self) -> Database:
@@ -62,7 +63,7 @@ class Store:
         """Nests. A writer takes the lock at once, since SQLite does not wait when a reader turns into a writer."""
         with self._explained():
             if self.db.conn.in_transaction:
-                with self.db.atomic():
+                with self.db.atomic() if write else nullcontext():
                     yield
                 return
             self.db.execute("BEGIN IMMEDIATE" if write else "BEGIN")

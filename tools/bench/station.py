@@ -15,8 +15,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from firmware_bridge.simulator.folder import FolderCamera
-from firmware_bridge.simulator.shot import Shot
 
 from device.cases import encode
 from device.clinic import Clinic
@@ -26,6 +24,8 @@ from device.intake import Intake
 from device.settings import Settings
 from device.status import status, totals
 from firmware_bridge.phantoms import oct as oct_phantoms
+from firmware_bridge.simulator.folder import FolderCamera
+from firmware_bridge.simulator.shot import Shot
 from models.reading import Finding, Reading
 from tools.bench.measure import Measure
 from tools.errors import ToolError

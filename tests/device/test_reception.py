@@ -1,0 +1,104 @@
+import sqlite3
+
+import pytest
+
+from device.errors import DeviceError
+from device.grading import unreadable
+from device.reception import Delivery
+from device.screening import UNREAD
+from device.tray import likely_eye
+from firmware_bridge.capture import Capture
+
+
+def test_ids_match_whatever_their_case_or_spaces(desk):
+    visit = desk.clinic.visits.open(" ab-12 ")
+    assert desk.send(patient="AB-12 ").case == visit.id
+
+
+def test_a_capture_in_doubt_goes_to_the_tray(desk):
+    assert desk.send().doubt == "no_visit"
+    before = desk.clock().timestamp()
+    visit = desk.clinic.visits.open("p1")
+    assert desk.send(began=before).doubt == "began_earlier"
+    assert desk.send(patient="p2").doubt == "other_patient"
+    assert (desk[visit].captures, desk[visit].offered) == ((), ())
+    assert len(desk.clinic.worklist.tray()) == desk.clinic.outbox.queued() == 3
+
+
+def test_the_tray_puts_an_emergency_first_and_sounds_the_alarm(desk):
+    emergency = desk.send(found="RD", modality="fundus")
+    desk.send()
+    assert [case.id for case in desk.clinic.worklist.alarms()] == [emergency.id]
+    assert desk.clinic.worklist.tray()[0].id == desk.clinic.outbox.pending()[0].case == emergency.id
+    with pytest.raises(DeviceError, match="Acknowledge"):
+        desk.clinic.tray.dismiss(emergency.id)
+
+
+def test_a_capture_with_no_id_waits_for_one_key(desk):
+    visit = desk.visit(consent=True)
+    capture = desk.send(None, patient=None, found="MH")
+    assert (desk[visit].offered, desk[visit].assessment.urgency) == ((capture,), None)
+    assert capture.id not in [entry.id for entry in desk.clinic.outbox.pending(["image"])]
+    desk.clinic.tray.confirm(capture.id, "L")
+    assert (desk[visit].assessment.urgency, desk.clinic.worklist.tray()) == ("soon", [])
+    assert capture.id in [entry.id for entry in desk.clinic.outbox.pending(["image"])]
+
+
+@pytest.mark.parametrize(
+    "refuse", [lambda tray, capture: tray.move(capture, None), lambda tray, one: tray.dismiss(one)]
+)
+def test_refusing_an_offer_frees_the_visit(desk, refuse):
+    visit = desk.visit()
+    refuse(desk.clinic.tray, desk.send(patient=None).id)
+    assert desk[visit].assessment.cleared
+
+
+def test_the_eye_proposed_is_the_one_needed_next(desk):
+    visit = desk.clinic.visits.open("p1")
+    capture = desk.send(None, patient=None)
+    assert likely_eye(capture, desk[visit]) == "R"
+    desk.send("R")
+    assert likely_eye(capture, desk[visit]) == "L"
+
+
+def test_a_file_graded_after_the_next_patient_sat_down_stays_with_its_own(desk):
+    first = desk.clinic.visits.open("p1")
+    delivery = desk.clinic.reception.note("late", desk.clock().timestamp())
+    second = desk.clinic.visits.open("p2")
+    (stored,) = desk.clinic.reception.record(delivery, [(UNREAD, unreadable("Truncated."))])
+    assert (stored.offered_to, desk[second].offered) == (first.id, ())
+
+
+def test_after_a_restart_nothing_attaches_until_the_visit_is_confirmed(desk):
+    visit = desk.clinic.visits.open("p1")
+    desk.clinic.visits.doubt_open_visit(desk.clock().timestamp())
+    named, nameless = desk.send("R"), desk.send("L", patient=None)
+    assert (desk[visit].needs_confirming, desk[visit].captures) == (True, ())
+    desk.clinic.visits.confirm(visit.id)
+    assert [one.id for one in desk[visit].captures + desk[visit].offered] == [named.id, nameless.id]
+    assert len(desk[visit].offered) == 1
+
+
+def test_a_repeat_is_stored_once(desk):
+    assert desk.send(digest="same")
+    assert desk.send(digest="same") is None
+    assert desk.clinic.outbox.queued() == 1
+
+
+def test_an_unreadable_file_is_kept_and_does_not_bar_a_second_try(desk, tmp_path):
+    (path := tmp_path / "file").write_bytes(b"half a scan")
+    (failed,) = desk.clinic.reception.record(Delivery("same", 1, 1, path), [(UNREAD, unreadable("Truncated."))])
+    assert (desk.clinic.home.images / f"{failed.id}.unread").read_bytes() == b"half a scan"
+    assert desk[failed].assessment.urgency is None
+    assert desk.send(digest="same").result.status == "graded"
+
+
+def test_results_and_their_outbox_entries_commit_together(desk):
+    desk.clinic.store.execute(
+        """CREATE TRIGGER second BEFORE INSERT ON outbox WHEN (SELECT count(*) FROM outbox)
+        BEGIN SELECT RAISE(ABORT, 'full'); END"""
+    )
+    graded = [(Capture((), series), unreadable("Truncated.")) for series in range(2)]
+    with pytest.raises(sqlite3.IntegrityError):
+        desk.clinic.reception.record(Delivery("two series", 1, 1), graded)
+    assert (desk.clinic.worklist.tray(), desk.clinic.outbox.queued()) == ([], 0)
