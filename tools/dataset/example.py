@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from firmware_bridge import formats
 from firmware_bridge.capture import Capture
 from firmware_bridge.errors import UnreadableError
 from models.codes import NORMAL
@@ -61,11 +62,9 @@ class Example:
 
 
 def load(example: Example) -> Capture:
-    """The capture that the labels describe, decoded as the station would. Raises `UnreadableError`."""
-    from firmware_bridge import formats
-
+    """The capture that the labels describe, decoded as the station would. Raises a `BridgeError` for a bad file."""
     eye = example.columns.get("eye")
-    captures = list(formats.read(example.path))
+    captures = formats.read(example.path)
     if len(captures) > 1:
         captures = [capture for capture in captures if eye and capture.eye == eye]
     if len(captures) != 1:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from firmware_bridge.formats.files import find
 from tools.dataset.labels import parse, plain
 from tools.errors import ToolError
 
@@ -21,7 +22,7 @@ _COLUMNS = {
     "modality": "field",
     "laterality": "eye",
 }
-_NOT_IMAGES = {".csv", ".db", ".ini", ".json", ".md", ".pdf", ".txt", ".xls", ".xlsx"}
+_NOT_IMAGES = {".csv", ".json", ".md", ".pdf", ".txt", ".xls", ".xlsx"}
 SPLIT_WORDS = {
     **{split: split for split in ("train", "val", "test", "external", "unseen", "volume")},
     "training": "train",
@@ -61,9 +62,9 @@ def file_rows(manifest: Path) -> Iterator[Row]:
 
 def folder_rows(folder: Path) -> Iterator[Row]:
     """`CLASS/image`, `CLASS/PATIENT/image`, or either inside a folder named for its split."""
-    for path in sorted(folder.rglob("*")):
+    for path in find([folder]):
         parts = path.relative_to(folder).parts
-        if path.is_dir() or path.suffix.lower() in _NOT_IMAGES or any(part.startswith((".", "__")) for part in parts):
+        if path.suffix.lower() in _NOT_IMAGES:
             continue
         split = parts[0] if plain(parts[0]) in SPLIT_WORDS else ""
         folders = parts[bool(split) : -1]

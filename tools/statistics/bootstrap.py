@@ -4,7 +4,7 @@ A resample is a weight for each patient. Every statistic here is a function of w
 from one sparse product instead of 2,000 passes over the predictions.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,14 @@ from tools.statistics.intervals import TAIL, Estimate, exact_limits
 SAMPLES = 2000
 FEWEST_PATIENTS = 10  # below this a percentile interval is far too narrow
 _BLOCK = 100
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An estimate that keeps its replicates, so that it can be averaged over classes."""
+
+    replicates: Floats
+    estimate: Estimate | None
 
 
 class Bootstrap:
@@ -47,15 +55,18 @@ class Bootstrap:
     def patients(self, among: ArrayLike) -> int:
         return len(np.unique(self._patient[np.asarray(among, bool)]))
 
-    def mean(self, values: ArrayLike, among: ArrayLike) -> Estimate | None:
-        """The mean of values between 0 and 1 over the images `among`, or None when there are none."""
+    def metric(self, values: ArrayLike, among: ArrayLike) -> Metric:
         among = np.asarray(among, bool)
         replicates = ratio(self.total(np.where(among, values, 0)), self.total(among))
-        return estimate(replicates, int(among.sum()), self.patients(among))
+        return Metric(replicates, estimate(replicates, int(among.sum()), self.patients(among)))
+
+    def mean(self, values: ArrayLike, among: ArrayLike) -> Estimate | None:
+        """The mean of values between 0 and 1 over the images `among`, or None when there are none."""
+        return self.metric(values, among).estimate
 
     def share(self, hits: ArrayLike, among: ArrayLike) -> Estimate | None:
         mean = self.mean(hits, among)
-        return mean and replace(mean, count=int(np.logical_and(hits, among).sum()))
+        return replace(mean, count=int(np.logical_and(hits, among).sum())) if mean else None
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

@@ -1,25 +1,17 @@
 """Classification metrics with their intervals. Arrays have one row for each image of the `Bootstrap`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from models.arrays import Floats
-from tools.statistics.bootstrap import Bootstrap, estimate, ratio
+from tools.statistics.bootstrap import Bootstrap, Metric, estimate, ratio
 from tools.statistics.calibration import BINS, bin_of
 from tools.statistics.intervals import Estimate, exact_limits
 
 Mask = NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class Metric:
-    """An estimate that keeps its replicates, so that it can be averaged over classes."""
-
-    replicates: Floats
-    estimate: Estimate | None
 
 
 def one_vs_rest(bootstrap: Bootstrap, has: Mask, called: Mask, score: Floats, among: Mask) -> dict[str, Metric]:
@@ -30,7 +22,7 @@ def one_vs_rest(bootstrap: Bootstrap, has: Mask, called: Mask, score: Floats, am
     def share(hits: Floats, misses: Floats, within: Mask) -> Metric:
         replicates = ratio(hits, hits + misses)
         found = estimate(replicates, int(within.sum()), bootstrap.patients(within))
-        return Metric(replicates, found and replace(found, count=int(hits[0])))
+        return Metric(replicates, replace(found, count=int(hits[0])) if found else None)
 
     # F1 rises with the Jaccard index, which is a proportion and so has an exact interval.
     jaccard = share(tp, fp + fn, positive | called).estimate
@@ -77,7 +69,7 @@ def calibration_error(bootstrap: Bootstrap, probability: Floats, outcome: Mask, 
     gaps = np.abs(bootstrap.sums(outcome - probability, bin_of(probability), BINS, rows)).sum(axis=0)
     replicates = ratio(gaps, bootstrap.sums(np.ones(len(rows)), np.zeros(len(rows)), 1, rows)[0])
     among = np.bincount(rows, minlength=len(bootstrap)) > 0
-    return estimate(replicates, int(among.sum()), bootstrap.patients(among))
+    return estimate(replicates, int(among.sum()), bootstrap.patients(among), (0, 1))  # it has no exact interval
 
 
 def average(
