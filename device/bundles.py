@@ -118,7 +118,8 @@ def remove_overlay(home: Home) -> Bundle:
         before = state(home)
         if not before.current.overlay:
             raise DeviceError("This site has no adaptation.")
-        return _switch(home, before, Choice(base=before.waiting or before.current.base))
+        parent = None if before.current.base == Bundle.open().hash else before.current.base
+        return _switch(home, before, Choice(base=before.waiting or parent))
 
 
 def activate(home: Home) -> Bundle:

@@ -64,7 +64,8 @@ def capture_result(capture: str, result: Result, eye: Eye | None) -> CaptureResu
         cannot_rule_out=tuple(filter(_is_code, reading.cannot_rule_out)),
         atlas={
             region: None if counts is None else {kind: int(count) for kind, count in _coded(counts).items() if count}
-            for region, counts in _coded(reading.atlas).items()
+            for region, counts in reading.atlas.items()
+            if region == "disc" or _is_code(region)
         },
         frames=result.frames,
         frame=reading.frame,

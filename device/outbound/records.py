@@ -28,6 +28,12 @@ Qualifier = Literal["wet", "dry", "mild", "moderate", "severe", "proliferative"]
 AgeBand = Literal["0-17", "18-39", "40-49", "50-59", "60-69", "70-79", "80+"]
 State = Literal["unassigned", "incomplete", "cleared", "flagged", "referred"]
 Action = Literal["refer", "treat_locally", "retake", "screen_again"]
+ACTIONS: dict[Action, str] = {
+    "refer": "Refer to the eye hospital",
+    "treat_locally": "Have the local clinician see the patient",
+    "retake": "Recall the patient for new images",
+    "screen_again": "Screen again in a year",
+}
 
 MAX_IMAGE_BYTES = 16 * 2**20
 
@@ -54,7 +60,7 @@ class CaptureResult(Typed):
     probabilities: dict[Code, Share] = Field(default_factory=dict, max_length=64)
     flags: tuple[FlagName, ...] = Field((), max_length=8)
     cannot_rule_out: tuple[Code, ...] = Field((), max_length=64)
-    atlas: dict[Code, dict[Code, Count] | None] = Field(default_factory=dict, max_length=32)
+    atlas: dict[Code | Literal["disc"], dict[Code, Count] | None] = Field(default_factory=dict, max_length=32)
     """Lesion counts by region and type; None for a region that the photo does not show."""
     frames: Count = 1
     frame: Count = 0
