@@ -73,18 +73,23 @@ def assess(visit: Visit, table: Table, today: date) -> Assessment:
 
 
 def _failures(captures: Sequence[Stored], eye: Eye) -> list[Result]:
-    """Failed attempts at this eye that no graded image of the same kind has made good."""
+    """Failed attempts at this eye that no graded image has made good."""
     results = [capture.result for capture in captures if capture.eye == eye]
-    graded = {_kind(result) for result in results if result.status == "graded"}
-    made_good = {*graded, None} if graded else set()
-    return [result for result in results if result.status != "graded" and _kind(result) not in made_good]
+
+    def made_good(index: int, failure: Result) -> bool:
+        if failure.reading.retake == "no_model":
+            stand_ins = results
+        elif failure.reading.modality is None:  # nobody knows what it was, so only a later image is its retake
+            stand_ins = results[index:]
+        else:
+            stand_ins = [result for result in results if _is_photo(result) == _is_photo(failure)]
+        return any(result.status == "graded" for result in stand_ins)
+
+    return [one for index, one in enumerate(results) if one.status != "graded" and not made_good(index, one)]
 
 
-def _kind(result: Result) -> str | None:
-    modality = result.reading.modality
-    if modality is None or result.reading.retake == "no_model":
-        return None
-    return "scan" if modality == "oct" else "photo"
+def _is_photo(result: Result) -> bool:
+    return result.reading.modality != "oct"
 
 
 def _eye_state(visit: Visit, eye: Eye) -> EyeState:
@@ -149,7 +154,7 @@ def _unphotographed(visit: Visit, eyes: dict[Eye, EyeState]) -> list[Eye]:
     """A diabetic's eyes that were graded on OCT alone."""
     if not (visit.intake and visit.intake.diabetes):
         return []
-    photographed = {one.eye for one in visit.captures if one.result.status == "graded" and _kind(one.result) == "photo"}
+    photographed = {one.eye for one in visit.captures if one.result.status == "graded" and _is_photo(one.result)}
     return [eye for eye, state in eyes.items() if state.state == "graded" and eye not in photographed]
 
 

@@ -49,7 +49,7 @@ def decrypting(file: IO[bytes], passphrase: str) -> Iterator[IO[bytes]]:
             yield cipher.update(block)
         yield cipher.finalize()
 
-    source = filter(None, blocks())
+    source, rest = filter(None, blocks()), memoryview(b"")
 
     class Reader(io.RawIOBase):
         def readable(self) -> bool:
@@ -62,7 +62,6 @@ def decrypting(file: IO[bytes], passphrase: str) -> Iterator[IO[bytes]]:
             buffer[:count], rest = rest[:count], rest[count:]
             return count
 
-    rest = memoryview(b"")
     try:
         yield (plain := io.BufferedReader(Reader(), _BLOCK))
         plain.read()

@@ -46,7 +46,7 @@ def overlay(frame: Pixels, reading: Reading, index: int | None = None) -> Pixels
     if reading.heat is not None:
         canvas = _with_heat(canvas, reading.heat)
     # Lines are in proportion to the photo, so that they survive being shrunk to a terminal or a letter.
-    width = max(1, round(max(canvas.shape[:2]) / 700))
+    width = max(1, round(max(canvas.shape[:2]) / 600))
     if reading.anatomy:
         canvas = _with_regions(canvas, reading.anatomy, width)
     if reading.lesions:
@@ -71,7 +71,8 @@ def _with_heat(canvas: Pixels, heat: Floats) -> Pixels:
     size = canvas.shape[1], canvas.shape[0]
     level = np.clip(cv2.resize(np.nan_to_num(heat).astype(np.float32), size, interpolation=cv2.INTER_CUBIC), 0, 1)
     colours = cv2.cvtColor(cv2.applyColorMap((255 * level).astype(np.uint8), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
-    return cv2.blendLinear(colours, canvas, _HEAT_OPACITY * level, 1 - _HEAT_OPACITY * level)
+    opacity = _HEAT_OPACITY * level**2
+    return cv2.blendLinear(colours, canvas, opacity, 1 - opacity)
 
 
 def _with_regions(canvas: Pixels, anatomy: Anatomy, width: int) -> Pixels:

@@ -81,7 +81,7 @@ class Store:
     def rows(self, sql: str, parameters: Parameters = ()) -> list[sqlite3.Row]:
         with self._explained():
             cursor = self.db.conn.cursor()
-            cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+            cursor.row_factory = sqlite3.Row
             return cursor.execute(sql, parameters).fetchall()
 
     def column(self, sql: str, parameters: Parameters = ()) -> list[Any]:

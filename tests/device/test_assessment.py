@@ -61,6 +61,14 @@ def test_a_good_scan_does_not_make_up_for_an_obscured_photo(desk):
     assert desk[visit].assessment.eyes["L"].state == "retake"
 
 
+def test_a_failure_of_unknown_kind_needs_a_later_image(desk):
+    visit = desk.visit()
+    desk.send("L", retake="not_a_retina", modality=None)
+    assert not desk[visit].assessment.cleared
+    desk.send("L")
+    assert desk[visit].assessment.cleared
+
+
 @pytest.mark.parametrize(
     ("retake", "details", "urgency"),
     [
