@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-KINDS = ("normal", "amd", "oedema", "hole", "dark")
+KINDS = ("normal", "amd", "oedema", "hole", "dark", "faint")
 ROWS, COLUMNS = 340, 512
+EXPOSURE = {"dark": 0.04, "faint": 0.22}  # too poor to grade, and marginal
 
 # From the vitreous inwards: thickness in pixels, reflectivity, and how far the layer thins into the fovea.
 LAYERS = {
@@ -47,7 +48,7 @@ def draw(kind: str, seed: int = 0) -> NDArray[Any]:
 
     image = cv2.GaussianBlur(image, (0, 0), 0.7) * (1 + 0.09 * _texture(random, 0.6))
     image = 0.06 + 0.85 * image + 0.018 * _texture(random, 0.5)
-    return np.asarray((image * (0.04 if kind == "dark" else 1)).clip(0, 1) * 255, np.uint8)
+    return np.asarray((image * EXPOSURE.get(kind, 1)).clip(0, 1) * 255, np.uint8)
 
 
 def _thicknesses(kind: str, x: NDArray[Any], random: np.random.Generator) -> dict[str, NDArray[Any]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from models.arrays import Floats, Pixels
+from models.arrays import Pixels
 
 THUMBNAIL_WIDTH = 512
 FRAME_TOLERANCE = 4  # grey levels by which JPEG ringing moves a flat frame
@@ -66,17 +66,6 @@ def wedges(scan: Pixels) -> Pixels:
     return cv2.dilate(mask, np.ones((5, 5), np.uint8))
 
 
-def _layering(grey: Pixels) -> float:
-    """How much more an image changes from row to row than from column to column."""
-    coarse = _coarse(grey)
-    if min(coarse.shape) < 3:
-        return 0.0
-    # The clip keeps one hard edge, of a frame or a wedge, from deciding.
-    down = np.minimum(np.abs(np.diff(coarse, axis=0)), 30) ** 2
-    across = np.minimum(np.abs(np.diff(coarse, axis=1)), 30) ** 2
-    return float(down.mean() / (across.mean() + 0.05))
-
-
 def _coarse(grey: Pixels) -> Pixels:
     height, width = grey.shape
     if min(height, width) < 4:
@@ -126,33 +115,40 @@ def _beside_localiser(grey: Pixels) -> Box | None:
     height, width = grey.shape
     if width < 1.6 * height or height < 32:
         return None
-    near, far = int(0.7 * height), min(int(1.3 * height), int(0.65 * width))
-    for mirrored in (False, True):
-        view = grey[:, ::-1] if mirrored else grey
-        broken = _continuity(view[:, near:far]) < 0.35
-        if not broken.any():
-            continue
-        first = int(broken.argmax())
-        gutter = int(np.append(broken[first:], False).argmin())
-        localiser, split = view[:, : near + first], near + first + gutter + 1
-        if _is_en_face(localiser) and _layering(view[:, split:]) > _layering(localiser):
-            return Box(0, 0, width - split, height) if mirrored else Box(split, 0, width, height)
+    if split := _seam(grey):
+        return Box(split, 0, width, height)
+    if split := _seam(cv2.flip(grey, 1)):
+        return Box(0, 0, width - split, height)
     return None
 
 
-def _continuity(grey: Pixels) -> Floats:
-    """Correlation of the depth profiles three columns apart. Layers keep it high; it drops at a seam."""
-    profiles = cv2.resize(grey, (grey.shape[1], 24), interpolation=cv2.INTER_AREA).astype(np.float32)
-    profiles -= profiles.mean(axis=0)
-    profiles /= np.linalg.norm(profiles, axis=0) + 1
-    return np.asarray((profiles[:, 3:] * profiles[:, :-3]).sum(axis=0))
+def _seam(grey: Pixels) -> int | None:
+    """The column where a localiser on the left ends. A wrong split would cut a lesion away, so doubt means none."""
+    height, width = grey.shape
+    near, far = int(0.7 * height), min(int(1.35 * height), int(0.68 * width))
+    profiles = cv2.resize(grey[:, near:far], (far - near, 24), interpolation=cv2.INTER_AREA)
+    for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE):  # a caliper line is not a seam
+        profiles = cv2.morphologyEx(profiles, operation, np.ones((1, 5), np.uint8))
+    steps = np.sort(cv2.absdiff(profiles[:, 3:], profiles[:, :-3]), axis=0)
+    # Within a B-scan the vitreous runs on unbroken, even past the edge of a shadow. At a seam nearly every row steps.
+    most_rows, some_rows = steps[5].astype(float), steps[19].astype(float)
+    column = int(most_rows.argmax())
+    needed = 0.8
+    if most_rows[column] < 10 + 4 * np.median(most_rows):
+        # A localiser that is dark at its edge leaves a weaker seam, so it must be square and plainly unlayered.
+        square = slice(int(0.96 * height) - near - 2, int(1.06 * height) - near)
+        column, needed = square.start + int(some_rows[square].argmax()), 2.0
+        if some_rows[column] < 10 + 3 * np.median(some_rows):
+            return None
+    split = near + column + 3
+    return split if _layering(grey[:, split:]) > needed * _layering(grey[:, : split - 4]) else None
 
 
-def _is_en_face(grey: Pixels) -> bool:
-    """A localiser is lit all over and has no grain; part of a B-scan always has dark vitreous or sclera."""
-    centre = _coarse(grey[:, grey.shape[1] // 4 : -grey.shape[1] // 4])
-    dim, lit = np.quantile(centre, [0.2, 0.9])
-    return bool(dim > 0.3 * lit) and _layering(grey) < 1.6
+def _layering(grey: Pixels) -> float:
+    """The contrast of the strongest thin horizontal band in a typical strip. Every strip of a B-scan has one."""
+    strips = cv2.resize(grey, (max(grey.shape[1] // 8, 1), len(grey)), interpolation=cv2.INTER_AREA)
+    detail = cv2.absdiff(cv2.blur(strips, (1, 3)), cv2.blur(strips, (1, 21)))
+    return float(np.median(detail[len(grey) // 10 : -len(grey) // 10].max(axis=0)))
 
 
 def _is_black_on_white(grey: Pixels) -> bool:
@@ -166,4 +162,6 @@ def _is_black_on_white(grey: Pixels) -> bool:
     detail = np.abs(cv2.Sobel(coarse, cv2.CV_32F, 0, 1))[usable]
     values = coarse[usable]
     layers = float(np.average(values, weights=detail**2 + 1e-3))
-    return layers < float(np.median(coarse))
+    # An extreme that fills the picture is either a wedge or a clipped background, and only a background is grainy.
+    grainy = cv2.Laplacian(coarse, cv2.CV_32F) != 0
+    return layers < float(np.median(coarse[grainy | usable]))

@@ -17,6 +17,7 @@ BEYOND_DOUBT = 0.9
 DISEASED = 0.5
 SUSPECT = 0.25
 MOST_UNGRADABLE = 0.25
+WETNESS = ("dry", None, "wet")  # an eye is as wet as its wettest slice
 
 
 def combine(slices: Sequence[Reading]) -> Reading:
@@ -71,8 +72,10 @@ def _diseased(showing: Sequence[Reading]) -> Reading:
             flags += [flag for flag in reading.flags if flag.name == "under_represented"]
         elif known is None:
             candidates.setdefault(finding.code, finding)
-        elif finding.qualifier == "wet":  # one wet slice makes a wet eye
-            findings[finding.code] = replace(known, qualifier="wet")
+        else:
+            findings[finding.code] = replace(
+                known, qualifier=max(known.qualifier, finding.qualifier, key=WETNESS.index)
+            )
     others = tuple(candidate for code, candidate in candidates.items() if code not in findings)
     if others:
         flags.append(Flag("uncertain", f"It could also be {' or '.join(full_name(c.code) for c in others)}."))

@@ -7,6 +7,7 @@ import onnxruntime
 
 from models.errors import BackendError
 from models.runtimes.backend import Graph, Tensors
+from models.runtimes.processor import has_vnni
 
 PROVIDERS = {"TensorRT": "TensorrtExecutionProvider", "CUDA": "CUDAExecutionProvider", "CPU": "CPUExecutionProvider"}
 
@@ -20,9 +21,13 @@ def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) 
     options.intra_op_num_threads = 1 if parallel else 0
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Without this, INT8 products saturate on x86 processors that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(graph, options, providers=[(PROVIDERS[device], _options(device, cache))])
+    options.add_session_config_entry("session.x64quantprecision", "0" if has_vnni() else "1")
+    session = onnxruntime.InferenceSession(
+        graph,
+        options,
+        providers=[(PROVIDERS[device], _options(device, cache))],
+        disabled_optimizers=["MatMulAddFusion"],  # it turns INT8 products into float Gemms, 3 times slower
+    )
     # A provider that fails to load only logs a warning and leaves the work to the CPU.
     if session.get_providers()[0] != PROVIDERS[device]:
         raise BackendError(f"the {device} provider did not load")

@@ -14,6 +14,7 @@ from models.bundle import Bundle
 from models.errors import BackendError, BundleError
 from models.runtimes.backend import Graph, Tensors
 from models.runtimes.known_answers import KnownAnswer
+from models.runtimes.processor import has_vnni, processor_name
 
 LIBRARIES = ("openvino", "onnxruntime")
 TIMED_RUNS = 5
@@ -162,19 +163,10 @@ def _notice(backend: str, error: Exception) -> str:
 def _own_folder(cache: Path, bundle: Bundle) -> Path:
     """Compiled graphs and timings hold for one set of weights, runtime versions and hardware only."""
     facts = [digest for name, digest in bundle.files.items() if name.endswith((".onnx", ".weights"))]
-    facts += [platform.machine(), platform.release(), processor_name()]
+    facts += [platform.machine(), platform.release(), processor_name(), str(has_vnni())]
     for package in (*LIBRARIES, "onnxruntime-gpu", "tensorrt"):
         with suppress(metadata.PackageNotFoundError):
             facts.append(package + metadata.version(package))
     folder = cache / hashlib.sha256(" ".join(facts).encode()).hexdigest()[:16]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
-
-
-def processor_name() -> str:
-    """A Jetson names its board in the device tree; x86 names its processor in cpuinfo."""
-    with suppress(OSError):
-        return Path("/proc/device-tree/model").read_text().strip("\0")
-    with suppress(OSError, IndexError):
-        return Path("/proc/cpuinfo").read_text().split("model name")[1].splitlines()[0].strip("\t :")
-    return platform.processor()

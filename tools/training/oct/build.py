@@ -45,8 +45,7 @@ def train(
     torch.manual_seed(seed)
     network = _from_bundle(start_from) if start_from else Classifier(BandSwin(True, DROP_PATH))
     schedule = loop.Schedule(max(round(STEPS * steps_scale), 1), seed, validate_every=250)
-    in_classes = [sample for sample in val if sample.example.labels[0] in OCT_CLASSES]
-    network = fine_tune(network, training, in_classes, schedule, run / "swin.pt")
+    network = fine_tune(network, training, [sample for sample in val if sample.in_classes], schedule, run / "swin.pt")
 
     trained = [code for code in OCT_CLASSES if any(sample.example.labels[0] == code for sample in training)]
     diseases = _with_bias(network.diseases)[[OCT_CLASSES.index(code) for code in trained]]

@@ -33,6 +33,10 @@ class Sample:
     scan: BScan
 
     @property
+    def in_classes(self) -> bool:
+        return self.example.labels[0] in OCT_CLASSES
+
+    @property
     def label(self) -> int:
         return OCT_CLASSES.index(self.example.labels[0])
 
@@ -57,12 +61,12 @@ def fine_tune(
     def losses(random: np.random.Generator, device: torch.device) -> Iterator[Tensor]:
         batch = [train[index] for index in random.choice(len(train), BATCH, p=chances)]
         bands = [augment(s.scan.canvas, s.scan.thickness, NORMAL in s.example.labels, random) for s in batch]
-        for members, inputs in _by_height(bands):
+        for members, inputs in by_height(bands):
             yield _loss(*network(inputs.to(device)), [batch[index] for index in members]) / BATCH
 
     def validate(average: Classifier, device: torch.device) -> str:
         logits = np.zeros((len(val), len(OCT_CLASSES)))
-        for members, inputs in _by_height([sample.scan.band for sample in val]):
+        for members, inputs in by_height([sample.scan.band for sample in val]):
             logits[members] = average(inputs.to(device))[0].cpu().numpy()
         truth = [sample.label for sample in val]
         f1 = f1_score(truth, logits.argmax(axis=1), labels=np.unique(truth), average="macro")
@@ -84,7 +88,7 @@ def sampling_weights(examples: Sequence[Example]) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-def _by_height(bands: Sequence[Pixels]) -> Iterator[tuple[list[int], Tensor]]:
+def by_height(bands: Sequence[Pixels]) -> Iterator[tuple[list[int], Tensor]]:
     for height in sorted({len(band) for band in bands}):
         alike = [index for index, band in enumerate(bands) if len(band) == height]
         for start in range(0, len(alike), BATCH):

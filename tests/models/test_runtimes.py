@@ -1,0 +1,95 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from models.bundle import DEFAULT, Bundle
+from models.errors import BackendError
+from models.runtimes import onnxruntime_backend
+from models.runtimes import runtime as runtimes
+from models.runtimes.known_answers import KnownAnswer
+from models.runtimes.runtime import Runtime, available_backends
+
+BUNDLE = Bundle.open()
+GRAPH = "oct/swin_96.onnx"
+KNOWN = KnownAnswer.of(BUNDLE, GRAPH)
+
+
+@pytest.mark.parametrize("backend", available_backends())
+def test_every_graph_gives_its_known_answer(backend):
+    runtime = Runtime(BUNDLE, backend)
+    for name in BUNDLE.files:
+        if name.endswith(".onnx"):
+            KnownAnswer.of(BUNDLE, name).check(runtime.graph(name))
+    assert (runtime.backend, runtime.notices) == (backend, [])
+
+
+@pytest.fixture
+def accelerator(monkeypatch):
+    """A second backend, quicker than any real one, that answers as the test tells it to."""
+    answers = []
+    real = onnxruntime_backend.compile_graph
+    monkeypatch.setattr(runtimes, "available_backends", lambda: ["onnxruntime:CUDA", "onnxruntime:CPU"])
+    monkeypatch.setattr(
+        onnxruntime_backend,
+        "compile_graph",
+        lambda path, device, *rest: (lambda inputs: answers[-1]) if device == "CUDA" else real(path, device, *rest),
+    )
+    return answers
+
+
+@pytest.mark.parametrize("wrong", [lambda right: right[..., ::-1], lambda right: right * np.nan])
+def test_a_backend_that_answers_wrongly_is_given_up_in_the_open(accelerator, tmp_path, wrong):
+    accelerator.append({name: wrong(array) for name, array in KNOWN.outputs.items()})
+    for _ in range(2):
+        runtime = Runtime(BUNDLE, cache=tmp_path)
+        assert runtime.backend == "onnxruntime:CPU"
+        assert "onnxruntime:CUDA is not in use: it gave a wrong answer" in runtime.notices[0]
+
+
+def test_the_fastest_backend_is_remembered_and_checked_again_at_each_start(accelerator, tmp_path):
+    accelerator.append(KNOWN.outputs)
+    assert Runtime(BUNDLE, cache=tmp_path).backend == "onnxruntime:CUDA"
+    accelerator.append({name: -array for name, array in KNOWN.outputs.items()})
+    runtime = Runtime(BUNDLE, cache=tmp_path)
+    assert runtime.backend == "onnxruntime:CUDA"
+    KNOWN.check(runtime.graph(GRAPH))
+    assert (runtime.backend, len(runtime.notices)) == ("onnxruntime:CPU", 1)
+
+
+def test_a_backend_that_dies_at_work_hands_the_same_input_to_the_next(accelerator):
+    accelerator.append(KNOWN.outputs)
+    runtime = Runtime(BUNDLE)
+    graph = runtime.graph(GRAPH)
+    accelerator.clear()
+    KNOWN.check(graph)
+    assert runtime.backend == "onnxruntime:CPU"
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.skipif("CUDAExecutionProvider" in onnxruntime.get_available_providers(), reason="CUDA really loads")
+def test_a_provider_that_only_warns_is_not_taken_for_loaded():
+    with pytest.raises(BackendError, match="CUDA provider did not load"):
+        onnxruntime_backend.compile_graph(DEFAULT / "oct/layercam_96.onnx", "CUDA", False, None)
+
+
+def test_a_mistyped_backend_lists_the_real_ones():
+    with pytest.raises(BackendError, match=r"Choose from .*onnxruntime:CPU"):
+        Runtime(BUNDLE, "onxruntime")
+
+
+def test_telemetry_is_off_and_pytorch_stays_out():
+    script = (
+        "import os, sys; from models.engine import Engine; from models.runtimes.runtime import available_backends;"
+        "available_backends();"
+        "print(os.environ['ORT_DISABLE_TELEMETRY'], sys.modules['openvino_telemetry'], 'torch' in sys.modules)"
+    )
+    plain = {name: value for name, value in os.environ.items() if name not in ("CI", "ORT_DISABLE_TELEMETRY")}
+    assert subprocess.check_output([sys.executable, "-c", script], env=plain, text=True).split() == [
+        "1",
+        "None",
+        "False",
+    ]
