@@ -25,7 +25,7 @@ class Decoder:
 
     def __init__(self, seconds: float = SECONDS, memory: int = MEMORY, children: int = 1) -> None:
         """`children` start now, without being waited for, so that they load while the caller does."""
-        self._seconds, self._memory = seconds, memory
+        self.seconds, self._memory = seconds, memory
         self._idle: queue.LifoQueue[_Child] = queue.LifoQueue()
         self._children: set[_Child] = set()
         self._closed = False
@@ -40,7 +40,7 @@ class Decoder:
         except OSError:
             size = 0  # The child gives the reason.
         try:
-            answer = child.ask(path.absolute(), self._seconds + SECONDS_PER_MEGABYTE * size / 1e6)
+            answer = child.ask(path.absolute(), self.seconds + SECONDS_PER_MEGABYTE * size / 1e6)
         except BaseException as error:
             self._end(child)
             if not isinstance(error, OSError | EOFError | pickle.UnpicklingError):
@@ -132,7 +132,7 @@ def serve(memory: int) -> None:
         def send(value: object) -> None:
             pickle.dump(value, stream, protocol=5)
 
-        while stream.peek(1):  # type: ignore[attr-defined]
+        while stream.peek(1):
             path, seconds = pickle.load(stream)
             signal.alarm(int(seconds) + 5)  # Ends a hung codec whose parent was killed.
             _answer(path, send)

@@ -1,6 +1,7 @@
 """What every camera route has in common: it fills the spool, reconnects by itself and says how it is."""
 
 import logging
+import sqlite3
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -43,10 +44,6 @@ class Source(ABC):
         if self._thread.is_alive():
             self._thread.join(10)  # A dead network mount can block a read for minutes.
 
-    def trigger(self) -> bool:
-        """Ask the camera to take a picture. False if this route cannot, or cannot now."""
-        return False
-
     def __enter__(self: _S) -> _S:
         self.start()
         return self
@@ -70,6 +67,8 @@ class Source(ABC):
                     detail = str(error)
                 elif isinstance(error, OSError):
                     detail = f"Cannot receive: {error.strerror}."
+                elif isinstance(error, sqlite3.OperationalError):
+                    detail = f"Cannot receive: {error}."
                 else:  # The error's text may hold a file name, and so a patient's.
                     detail = f"Internal fault ({type(error).__name__}). Trying again."
                 if detail != self.state.detail:

@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from firmware_bridge.capture import Capture
 from firmware_bridge.formats.heyex_export import companions, pack
+from firmware_bridge.formats.signatures import telling_extension
 from firmware_bridge.limits import check_bytes
 
 Route = Literal["folder", "dicom", "serial", "import"]
@@ -62,10 +63,11 @@ class Arrival:
         return self.crashes >= MAX_CRASHES
 
     def label(self, capture: Capture) -> Capture:
-        """Add what the sender said beside the file. If they disagree on the eye, the technician is to be asked."""
+        """Add what the sender said beside the file. Where they disagree, the technician is to be asked."""
         eyes = {capture.eye, self.origin.eye} - {None}
-        eye = eyes.pop() if len(eyes) == 1 else None
-        return replace(capture, eye=eye, patient_id=capture.patient_id or self.origin.patient_id)
+        patients = {text.casefold(): text for text in (capture.patient_id, self.origin.patient_id) if text}
+        patient = " or ".join(patients.values()) or None  # Two ids match no visit.
+        return replace(capture, eye=eyes.pop() if len(eyes) == 1 else None, patient_id=patient)
 
 
 class Spool:
@@ -92,9 +94,9 @@ class Spool:
             return self.adopt(Path(draft.name), origin)
 
     @contextmanager
-    def draft(self) -> Iterator[IO[bytes]]:
-        """A file to fill, flush and `adopt`. It is deleted otherwise."""
-        with tempfile.NamedTemporaryFile(dir=self.incoming, delete=False) as file:
+    def draft(self, name: str = "") -> Iterator[IO[bytes]]:
+        """A file to fill, flush and `adopt`. It is deleted otherwise. `name` is that of the original."""
+        with tempfile.NamedTemporaryFile(dir=self.incoming, suffix=telling_extension(name), delete=False) as file:
             try:
                 yield file
             finally:
@@ -109,7 +111,7 @@ class Spool:
             if db.execute(_KNOWN, {"digest": digest}).fetchone():
                 path.unlink()
                 return False
-            path.replace(self._files / digest)
+            path.replace(self._path(digest, origin.name))
             _sync(self._files)
             name = origin.name.encode(errors="replace").decode()  # File names need not be Unicode.
             row = (digest, origin.route, name, origin.began, origin.eye, origin.patient_id)
@@ -164,15 +166,19 @@ class Spool:
         self._taken.add(arrival.digest)
         return arrival
 
-    def _arrival(self, digest: str, *columns: object) -> Arrival:
-        return Arrival(digest, self._files / digest, Origin(*columns[:-1]), columns[-1])  # type: ignore[arg-type]
+    def _arrival(self, digest: str, *columns: Any) -> Arrival:
+        origin = Origin(*columns[:-1])
+        return Arrival(digest, self._path(digest, origin.name), origin, columns[-1])
+
+    def _path(self, digest: str, name: str) -> Path:
+        return self._files / (digest + telling_extension(name))
 
     def _sweep(self) -> None:
         """Delete what a crash left: files that were never acknowledged, or were already graded."""
         with self._transaction() as db:
             waiting = {digest for (digest,) in db.execute("SELECT digest FROM waiting")}
             for path in self._files.iterdir():
-                if path.name not in waiting:
+                if path.stem not in waiting:
                     path.unlink()
         for path in self.incoming.iterdir():
             with suppress(FileNotFoundError):

@@ -1,5 +1,6 @@
 """From a file to its captures. A reader, and the library behind it, is imported only when a file needs it."""
 
+import logging
 import stat
 import warnings
 from importlib import import_module
@@ -9,6 +10,10 @@ from firmware_bridge.capture import Capture
 from firmware_bridge.errors import BridgeError, UnreadableError
 from firmware_bridge.formats.signatures import identify
 from firmware_bridge.limits import check_bytes
+
+# These libraries quote header values, which may name the patient.
+warnings.filterwarnings("ignore", module=r"pydicom\.|PIL\.TiffImagePlugin")
+logging.getLogger("pydicom").propagate = False
 
 
 def read(path: Path) -> list[Capture]:
@@ -27,9 +32,7 @@ def read(path: Path) -> list[Capture]:
     if form.reader is None:
         raise form.refusal()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They quote header values, which may name the patient.
-            captures: list[Capture] = import_module(f"{__name__}.{form.reader}").read(path)
+        captures: list[Capture] = import_module(f"{__name__}.{form.reader}").read(path)
     except BridgeError:
         raise
     except MemoryError as error:

@@ -2,7 +2,6 @@
 
 import os
 import struct
-import warnings
 from pathlib import Path
 from typing import BinaryIO
 
@@ -56,7 +55,9 @@ def _is_complete(form: signatures.Format, file: BinaryIO, size: int) -> bool:
             return _vol(file, size, head)
         case signatures.E2E:
             return _e2e(file, size, int.from_bytes(head[76:80], "little"))
-    return form is not signatures.EMPTY and not (form is signatures.UNKNOWN and (size < _SHORTEST or not any(head)))
+        case signatures.UNKNOWN:
+            return size >= _SHORTEST and any(head)
+    return size >= 16  # Too short a start can pass for text.
 
 
 def _tail(file: BinaryIO) -> bytes:
@@ -83,18 +84,16 @@ def _tiff(file: BinaryIO, size: int) -> bool:
     from PIL.TiffImagePlugin import TiffImageFile
 
     file.seek(0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        image = TiffImageFile(file)
-        for page in range(1, MAX_FRAMES + 2):
-            tags = image.tag_v2
-            starts, lengths = (tags[273], tags[279]) if 273 in tags else (tags[324], tags[325])  # Strips, or tiles.
-            if any(start + length > size for start, length in zip(starts, lengths, strict=True)):
-                return False
-            try:
-                image.seek(page)
-            except EOFError:
-                break
+    image = TiffImageFile(file)
+    for page in range(1, MAX_FRAMES + 2):
+        tags = image.tag_v2
+        starts, lengths = (tags[273], tags[279]) if 273 in tags else (tags[324], tags[325])  # Strips, or tiles.
+        if any(start + length > size for start, length in zip(starts, lengths, strict=True)):
+            return False
+        try:
+            image.seek(page)
+        except EOFError:
+            break
     return True
 
 
@@ -121,4 +120,4 @@ def _e2e(file: BinaryIO, size: int, last_chunk: int) -> bool:
     file.seek(last_chunk)
     magic, entries = struct.unpack("<6s30xI12x", file.read(52))
     listed = struct.iter_unpack("<4xII32x", file.read(44 * min(entries, 1 << 16)))
-    return magic == b"MDbDir" and max(start + 60 + length for start, length in listed) <= size
+    return bool(magic == b"MDbDir" and max(start + 60 + length for start, length in listed) <= size)

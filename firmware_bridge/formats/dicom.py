@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from pydicom import uid
-from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import as_pixel_options
 
 from firmware_bridge import sop_classes
@@ -26,7 +27,7 @@ def read(path: Path) -> list[Capture]:
         dataset = header.dataset
         dicom_labels.check_gradable(dataset, header.sop_class)
         if header.pixels is None:
-            if header.sop_class in uid.UID_dictionary and header.sop_class not in sop_classes.ACCEPTED:
+            if uid.UID(header.sop_class).type == "SOP Class" and header.sop_class not in sop_classes.ACCEPTED:
                 raise NotForGradingError(f"This is DICOM {uid.UID(header.sop_class).name}, which holds no picture.")
             raise UnreadableError("This DICOM file ends before its picture. Export it again.")
         options = _options(header)

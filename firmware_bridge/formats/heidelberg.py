@@ -18,10 +18,10 @@ def require_eyepy(form: str) -> None:
         )
 
 
-def displayed(intensity: Frame) -> Frame:
+def displayed(intensity: Frame, unscanned: float) -> Frame:
     """Linear intensity on the log scale that HEYEX shows and exports, which is what the models learned.
 
-    The constants are eyepy's. Its own functions overwrite their input and need scikit-image.
+    Values from `unscanned` up mark what lies outside the scan. The constants are eyepy's.
     """
-    measured = np.where(intensity < 1.99, intensity, 0).clip(0, 1)  # Larger values mark what was not scanned.
+    measured = np.where(intensity < unscanned, intensity, 0).clip(0, 1)
     return np.asarray(np.rint(((np.log(measured + 2.44e-4) + 8.3) / 8.285).clip(0, 1) * 255), np.uint8)

@@ -21,7 +21,7 @@ _MM_PER_DEGREE = 0.2896
 """In an eye of average length."""
 
 _CODES = np.arange(1 << 16)
-_DISPLAYED = displayed(np.ldexp(1 + (_CODES & 1023) / 1024, (_CODES >> 10) - 63))
+_DISPLAYED = displayed(np.ldexp(1 + (_CODES & 1023) / 1024, (_CODES >> 10) - 63), unscanned=1.99)
 """A sample is an unsigned float, with 6 bits of exponent and 10 of mantissa."""
 
 _Slice = tuple[int, int, int]

@@ -31,7 +31,8 @@ def read(path: Path) -> list[Capture]:
         frames = []
         for _ in range(count):
             gap = int.from_bytes(file.read(16)[12:], "little") - 16  # Each B-scan's header gives its own length.
-            frames.append(displayed(np.fromfile(file, "<f4", rows * columns, offset=gap).reshape(rows, columns)))
+            samples = np.fromfile(file, "<f4", rows * columns, offset=gap)
+            frames.append(displayed(samples.reshape(rows, columns), unscanned=3e38))
     side, patient = (text.partition(b"\0")[0].decode("latin-1") for text in (header.scan_position, header.patient_id))
     spacing = labels.spacing(header.scale_y, header.scale_x)
     return [Capture(frames, 0, labels.eye([side]), "oct", spacing, patient_id=labels.patient_id(patient))]

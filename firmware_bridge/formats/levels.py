@@ -41,7 +41,7 @@ def _depth(frame: Frame, stated: int | None) -> int:
     if container == 8:
         return 8
     peak = int(frame.max())
-    if peak and container == 16 and not (peak % 257 or (frame % 257).any()):
+    if peak and container == 16 and any(not (peak % step or (frame % step).any()) for step in (256, 257)):
         return 16  # 8 bits stretched to the full range, however dark the picture.
     return next(depth for depth in _SENSOR_DEPTHS if peak < 1 << depth)
 
@@ -51,7 +51,7 @@ def _unsigned(frame: Frame, bits: int | None) -> Frame:
         return frame
     if frame.dtype.kind == "f":
         frame = np.nan_to_num(frame, posinf=0)
-        return np.rint(frame.clip(0, 2**31) * (255 if frame.max() <= 1 else 1)).astype(np.uint32)
+        return np.asarray(np.rint(frame.clip(0, 2**31) * (255 if frame.max() <= 1 else 1)), np.uint32)
     half = 1 << ((bits or 8 * frame.dtype.itemsize) - 1)
     # Either black is the most negative value, or it is zero and only noise lies below.
     shifted = frame.astype(np.int64) + half if frame.min() < -half // 2 else frame.clip(0)

@@ -1,6 +1,6 @@
 """JPEG, PNG, TIFF, BMP and WebP."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -9,16 +9,18 @@ from PIL import BmpImagePlugin, ExifTags, Image, ImageOps, JpegImagePlugin, PngI
 from PIL import WebPImagePlugin as WebP
 
 from firmware_bridge.capture import Capture
+from firmware_bridge.errors import UnreadableError
+from firmware_bridge.formats.completeness import is_complete
 from firmware_bridge.formats.levels import Frame, check_jpeg_filled, eight_bits, group
-from firmware_bridge.formats.signatures import BMP, JPEG, PNG, TIFF, WEBP, identify
+from firmware_bridge.formats.signatures import BMP, JPEG, PNG, TIFF, WEBP, Format, identify
 from firmware_bridge.limits import check_pixels
 
-SMALLEST_REDUCED_WIDTH = 1900
-"""A large colour JPEG is decoded at a half or a quarter of its size, but no narrower than this."""
+SMALLEST_REDUCED_WIDTH = 2900
+"""A large colour JPEG is decoded at reduced size, but no narrower. Halving an Optos photo erases microaneurysms."""
 
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` is stricter, and names the limit.
 
-_OPENERS = {
+_OPENERS: dict[Format, Callable[[IO[bytes]], Image.Image]] = {
     JPEG: JpegImagePlugin.JpegImageFile,
     PNG: PngImagePlugin.PngImageFile,
     TIFF: TiffImagePlugin.TiffImageFile,
@@ -28,7 +30,13 @@ _OPENERS = {
 
 
 def read(path: Path) -> list[Capture]:
-    with _OPENERS[identify(path)](path) as image:
+    form = identify(path)
+    if form is JPEG and not is_complete(path):  # Zeros in place of its end would decode.
+        raise UnreadableError("This JPEG file is cut short. Export it again.")
+    if form is WEBP:
+        check_pixels(1, *_webp_size(path))
+    # Given a name, Pillow maps the file into memory, and scrambles a TIFF that is stored on its side.
+    with path.open("rb") as file, _OPENERS[form](file) as image:
         pages = _pages(image)
         width = image.width
         if image.format == "JPEG" and image.mode == "RGB" and width >= 2 * SMALLEST_REDUCED_WIDTH:
@@ -43,6 +51,17 @@ def read_slice(file: IO[bytes], slices: int) -> Frame:
     with Image.open(file, formats=["TIFF", "BMP", "PNG", "JPEG"]) as image:
         check_pixels(slices, image.height, image.width)
         return eight_bits([_opaque(image)])[0]
+
+
+def _webp_size(path: Path) -> tuple[int, int]:
+    """From the first chunk's header. Pillow allocates the whole canvas merely to open the file."""
+    with path.open("rb") as file:
+        head = file.read(30)
+    start, bits, stride, least = {b"VP8X": (24, 24, 24, 1), b"VP8L": (21, 14, 14, 1), b"VP8 ": (26, 14, 16, 0)}[
+        head[12:16]
+    ]
+    packed = int.from_bytes(head[start:], "little")
+    return (packed >> stride) % (1 << bits) + least, packed % (1 << bits) + least
 
 
 def _pages(image: Image.Image) -> list[int]:
@@ -119,8 +138,9 @@ def _deep_colour(image: Image.Image, page: int, path: Path) -> Frame:
     import cv2
 
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
-    if image.format == "TIFF":
-        frame = cv2.imreadmulti(str(path), page, 1, flags=flags)[1][0]
-    else:
-        frame = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    frame = (
+        cv2.imreadmulti(str(path), page, 1, flags=flags)[1][0]
+        if image.format == "TIFF"
+        else cv2.imread(str(path), flags)
+    )
     return np.asarray(frame)[..., ::-1]

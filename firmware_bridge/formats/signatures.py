@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from firmware_bridge.errors import BridgeError, NotForGradingError, UnreadableError
 
@@ -54,8 +54,8 @@ _SIGNATURES = (
     (rb"\x02\0[\0-\x10]\0|\x08\0[\0-\x70]\0|\0\x08\0[\0-\x70][A-Z]{2}", DICOM),
     (rb"HSF-OCT-|ep-v\d", VOL),  # eyepy signs the files that it writes with its own version.
     (rb"CMDb|E2EMultipleVolumeFile", E2E),
-    (rb".{0,300}<HEDX[\s>]", HEYEX_XML),
     (rb"PK\x03\x04.{26}" + re.escape(HEYEX_PACK_INDEX.encode()), HEYEX_PACK),
+    (rb".{0,300}<HEDX[\s>]", HEYEX_XML),
     (re.escape(OVERSIZE_NOTE), Format("a file of more than 2 GB", advice="Export one scan to a file.")),
     (rb"FOCTFDS", Format("a Topcon FDS file", advice=_TOPCON)),
     (rb"FOCT", Format("a Topcon FDA file", advice=_TOPCON)),
@@ -83,6 +83,14 @@ _BY_EXTENSION = {
 }
 """Raw samples with no signature. The extension only words the refusal."""
 
+_PICTURE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".vol", ".e2e")
+
+
+def telling_extension(name: str) -> str:
+    """The extension, if `identify` takes note of it. Any other may be part of a patient's name."""
+    extension = PurePath(name).suffix.lower()
+    return extension if extension in (*_PICTURE_EXTENSIONS, *_BY_EXTENSION) else ""
+
 
 def identify(path: Path) -> Format:
     with path.open("rb") as file:
@@ -92,7 +100,7 @@ def identify(path: Path) -> Format:
     for pattern, form in _SIGNATURES:
         if re.match(pattern, head, re.DOTALL):
             # Text under a picture's name is a failed export, not a note beside one.
-            if form is TEXT and re.fullmatch(r"\.(jpe?g|png|tiff?|bmp|webp|dcm|vol|e2e)", path.suffix.lower()):
+            if form is TEXT and path.suffix.lower() in _PICTURE_EXTENSIONS:
                 return Format("text under a picture's name")
             return form
     return _BY_EXTENSION.get(path.suffix.lower(), UNKNOWN)

@@ -2,6 +2,7 @@
 
 import stat
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,8 @@ from firmware_bridge.errors import UnreadableError
 from firmware_bridge.formats.completeness import ends_in_zeros, is_complete
 from firmware_bridge.formats.files import is_clutter
 from firmware_bridge.formats.heyex_export import companions, looks_like_part
-from firmware_bridge.formats.signatures import OVERSIZE_NOTE
+from firmware_bridge.formats.signatures import HEYEX_XML, OVERSIZE_NOTE, identify
+from firmware_bridge.limits import MAX_BYTES
 from firmware_bridge.routes.folder_ledger import Ledger, Stamp
 from firmware_bridge.spool import Origin, Spool, copy_export
 
@@ -34,6 +36,7 @@ class Pending:
     writing: bool | None = None
     """None when its writer cannot be seen, as on a share."""
     trouble: str = ""
+    parts: Sequence[Path] = ()
 
 
 class Intake:
@@ -47,24 +50,20 @@ class Intake:
     def notice(self, path: str, earliest: float) -> Pending:
         return self.pending.setdefault(path, Pending(earliest))
 
-    def is_antique(self, stamp: Stamp) -> bool:
-        return stamp.modified < self._ledger.since - DAY
-
     def work(self, seconds: float) -> None:
         """Deliver what is ready, oldest first, for about so long."""
+        started = time.monotonic()
         self._restamp()
         self._leave_floods()
-        indexes = [Path(path) for path in self.pending if path.lower().endswith(".xml")]
-        for index in indexes:
-            self._parts.update(companions(index))
-        deadline = time.monotonic() + seconds
+        unread = self._read_indexes()
+        deadline = time.monotonic() + max(seconds, 5 * (time.monotonic() - started))  # A backlog is dear to restamp.
         for name, file in sorted(self.pending.items(), key=lambda item: item[1].stamp.modified if item[1].stamp else 0):
             if time.monotonic() > deadline:
                 break
             if file.stamp is None or time.monotonic() < file.next_try:
                 continue
             try:
-                if self._try(Path(name), file, file.stamp, indexes):
+                if self._try(Path(name), file, file.stamp, unread):
                     self._ledger.record([(name, file.stamp)])
                     del self.pending[name]
             except OSError as error:
@@ -81,13 +80,29 @@ class Intake:
                 file.stamp, file.trouble = None, str(error.strerror)
                 continue
             if (stamp := Stamp.of(status)) != file.stamp:
-                file.stamp, file.changed, file.next_try, file.trouble = stamp, time.monotonic(), 0, ""
+                file.stamp, file.changed = stamp, time.monotonic()
+                file.next_try, file.trouble, file.parts = 0, "", ()
                 if not stat.S_ISREG(status.st_mode) or self._ledger.covers(name, stamp):
                     del self.pending[name]
 
+    def _read_indexes(self) -> list[Path]:
+        """Note the pictures of Heidelberg XML exports. Returns the XML files that are too unfinished to list theirs."""
+        unread = []
+        for name, file in self.pending.items():
+            if name.lower().endswith(".xml") and not file.parts:
+                file.parts = companions(path := Path(name))
+                self._parts.update(file.parts)
+                with suppress(OSError):
+                    unread += [path] if not file.parts and identify(path) is HEYEX_XML else []
+        return unread
+
     def _leave_floods(self) -> None:
-        antiques = [(name, file.stamp) for name, file in self.pending.items() if file.stamp]
-        antiques = [(name, stamp) for name, stamp in antiques if self.is_antique(stamp) and not self._grade_old]
+        if self._grade_old:
+            return
+        limit = self._ledger.since - DAY
+        antiques = [
+            (name, file.stamp) for name, file in self.pending.items() if file.stamp and file.stamp.modified < limit
+        ]
         if len(antiques) > (0 if time.monotonic() < self._flood_until else FLOOD):
             self._flood_until = time.monotonic() + 5
             self._ledger.record(antiques, old=True)
@@ -95,7 +110,7 @@ class Intake:
             for name, _ in antiques:
                 del self.pending[name]
 
-    def _try(self, path: Path, file: Pending, stamp: Stamp, indexes: list[Path]) -> bool:
+    def _try(self, path: Path, file: Pending, stamp: Stamp, unread: list[Path]) -> bool:
         """Whether the file has now been dealt with."""
         quiet = time.monotonic() - file.changed
         if quiet < (self._settle if file.writing is None else QUIET_SECONDS):
@@ -105,7 +120,7 @@ class Intake:
         relative = path.relative_to(self._root)
         if any(map(is_clutter, relative.parts)):  # Kept for a while, for the time at which it began, until renamed.
             return quiet > PATIENCE_SECONDS
-        if quiet < PATIENCE_SECONDS and not self._is_finished(path, file, quiet, indexes):
+        if quiet < PATIENCE_SECONDS and not self._is_finished(path, file, quiet, unread):
             file.next_try = time.monotonic() + min(quiet, RETRY_SECONDS)
             return False
         with self._spool.draft() as draft:
@@ -117,14 +132,16 @@ class Intake:
             if Stamp.of(path.stat()) != stamp:
                 return False
             self._spool.adopt(Path(draft.name), Origin("folder", str(relative), file.began))
-        for part in companions(path):
+        for part in file.parts:
             with suppress(FileNotFoundError):
                 self._ledger.record([(str(part), Stamp.of(part.stat()))])
         return True
 
-    def _is_finished(self, path: Path, file: Pending, quiet: float, indexes: list[Path]) -> bool:
-        if file.writing or looks_like_part(path.name):
+    def _is_finished(self, path: Path, file: Pending, quiet: float, unread: list[Path]) -> bool:
+        if file.writing:
             return False
-        if path not in indexes and any(index.parent == path.parent and not is_complete(index) for index in indexes):
-            return False  # It may turn out to be listed there.
+        if looks_like_part(path.name) or any(index.parent == path.parent for index in unread):
+            return False  # It may turn out to be listed in an XML file.
+        if path.stat().st_size > MAX_BYTES:
+            return True
         return is_complete(path) and not (file.writing is None and quiet < 5 * self._settle and ends_in_zeros(path))

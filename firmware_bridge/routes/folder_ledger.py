@@ -15,7 +15,12 @@ CREATE TABLE IF NOT EXISTS folders (path BLOB PRIMARY KEY, since REAL, checked R
 CREATE TABLE IF NOT EXISTS files (
     path BLOB PRIMARY KEY, folder BLOB, name BLOB, old INTEGER, size INTEGER, modified REAL, changed REAL, inode REAL
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS old_files ON files (modified, size) WHERE old;
+CREATE INDEX IF NOT EXISTS old_files ON files (size, modified) WHERE old;
+"""
+_SAME_OLD_FILE = """
+SELECT modified - :modified FROM files
+WHERE old AND size = :size AND modified BETWEEN :modified - 7200 AND :modified + 7200
+AND (inode = :inode OR name = :name)
 """
 
 
@@ -58,12 +63,11 @@ class Ledger:
         ).fetchone()
         if row and not row[0]:
             return bool(row[1:] == stamp[:3])
-        # Shares and FAT disks move every time by whole half hours when the clocks change.
-        if row and row[1] == stamp.size and (shift := abs(row[2] - stamp.modified)) <= 86400 and shift % 1800 == 0:
+        if row and row[1:3] == stamp[:2]:
             return True
-        same = "SELECT 1 FROM files WHERE old AND modified = ? AND size = ? AND (inode = ? OR name = ?)"
-        values = stamp.modified, stamp.size, stamp.inode, _key(path.rpartition(os.sep)[2])
-        return self._db.execute(same, values).fetchone() is not None
+        values = {**stamp._asdict(), "name": _key(path.rpartition(os.sep)[2])}
+        # Shares and FAT disks move every time by whole half hours when the clocks change.
+        return any(shift % 1800 == 0 for (shift,) in self._db.execute(_SAME_OLD_FILE, values))
 
     def record(self, files: Iterable[tuple[str, Stamp]], old: bool = False) -> None:
         rows = ((_key(path), self._root, _key(path.rpartition(os.sep)[2]), old, *stamp) for path, stamp in files)

@@ -43,8 +43,6 @@ class Patrol:
     def survey(self) -> None:
         """List everything."""
         self._check(self._root)
-        for folder in self._folders.values():
-            folder.list_again_at = None if time.time() - (folder.modified or (0,))[0] / 1e9 > 60 else 0
 
     def round(self) -> None:
         """Look where files came lately, then go on with the tours of all folders and all files."""

@@ -1,8 +1,6 @@
 """The station's end of the serial link to a bridge board."""
 
 import os
-import secrets
-import threading
 import time
 from pathlib import Path
 
@@ -11,13 +9,11 @@ import serial
 from firmware_bridge import limits, protocol
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats import labels
-from firmware_bridge.protocol import Data, Done, Heartbeat, Message, Offer, Reason, Refuse, Trigger, Triggered, Want
+from firmware_bridge.protocol import Data, Done, Heartbeat, Message, Offer, Reason, Refuse, Triggered, Want
 from firmware_bridge.settings import SerialSettings
 from firmware_bridge.source import Source
 from firmware_bridge.spool import Origin, Spool, sha256
-
-TRIGGER_SECONDS = 3.0
-"""A trigger that is not confirmed by then is given up, so that no flash fires at the next patient."""
+from firmware_bridge.trigger import confirm, requested
 
 
 class Receiver:
@@ -29,8 +25,10 @@ class Receiver:
         self._done = b""
         self.percent: int | None = None
         self.trouble = ""
+        self.last_asked = 0.0
 
     def answer(self, message: Offer | Data) -> Message:
+        self.last_asked = time.monotonic()
         try:
             return self._offer(message) if isinstance(message, Offer) else self._data(message)
         except OSError as error:
@@ -91,19 +89,6 @@ class SerialSource(Source):
         super().__init__(spool)
         self._settings = settings
         self._receiver = Receiver(spool)
-        self._trigger: Trigger | None = None
-        self._triggered, self._one_trigger = threading.Event(), threading.Lock()
-
-    def trigger(self) -> bool:
-        """Blocks until the board confirms, for `TRIGGER_SECONDS` at most."""
-        with self._one_trigger:
-            if self.state.condition not in ("ready", "receiving"):
-                return False
-            self._triggered.clear()
-            self._trigger = Trigger(secrets.randbits(32))
-            confirmed = self._triggered.wait(TRIGGER_SECONDS)
-            self._trigger = None
-            return confirmed
 
     def _serve(self) -> None:
         with open_port(self._settings) as port:
@@ -115,16 +100,17 @@ class SerialSource(Source):
     def _converse(self, port: serial.Serial) -> None:
         parser, heard, spoke = protocol.Parser(), time.monotonic(), 0.0
         while not self._stopping.is_set():
-            if time.monotonic() - spoke > (0.2 if self._trigger else protocol.HEARTBEAT_SECONDS):
-                port.write(protocol.encode(self._trigger or Heartbeat()))
+            trigger = requested(self.spool.folder)
+            if time.monotonic() - spoke > (0.2 if trigger else protocol.HEARTBEAT_SECONDS):
+                port.write(protocol.encode(trigger or Heartbeat()))
                 spoke = time.monotonic()
             for message in parser.feed(port.read(max(1, port.in_waiting))):
                 if isinstance(message, protocol.OtherVersion):
                     raise other_version(message)
                 if isinstance(message, Offer | Data):
                     port.write(protocol.encode(self._receiver.answer(message)))
-                elif isinstance(message, Triggered) and Trigger(message.number) == self._trigger:
-                    self._triggered.set()
+                elif isinstance(message, Triggered):
+                    confirm(self.spool.folder, message.number)
                 heard = time.monotonic()
                 self._report_link()
             # One full chunk takes this long to cross a slow line, and no heartbeat can pass it.
@@ -132,7 +118,8 @@ class SerialSource(Source):
                 raise silence(self._settings)
 
     def _report_link(self) -> None:
-        if self._receiver.percent is not None:
+        active = time.monotonic() - self._receiver.last_asked < protocol.SILENCE_SECONDS
+        if active and self._receiver.percent is not None:
             self._report("receiving", f"Receiving from the board: {self._receiver.percent}%.")
         elif self._receiver.trouble:
             self._report("down", self._receiver.trouble)

@@ -38,16 +38,18 @@ class SerialCamera(Camera):
 
     def plug_in(self) -> None:
         with self._cable:
-            ours, theirs = os.openpty()
-            tty.setraw(theirs)
-            os.set_blocking(ours, False)
-            self._ends = ours, theirs
-            if self.link.is_symlink():
+            if self.link.is_symlink() and not self.link.exists():  # Left by a simulator that was killed.
                 self.link.unlink()
+            ours, theirs = os.openpty()
             try:
                 self.link.symlink_to(os.ttyname(theirs))
             except OSError as error:
-                raise BridgeError(f"Cannot make a port at {self.link}: {error.strerror}.") from error
+                os.close(ours)
+                os.close(theirs)
+                raise BridgeError(f"Cannot make a simulated port at {self.link}: {error.strerror}.") from error
+            tty.setraw(theirs)
+            os.set_blocking(ours, False)
+            self._ends = ours, theirs
 
     def unplug(self) -> None:
         with self._cable:
