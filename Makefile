@@ -4,7 +4,7 @@ EXTRAS ?= test
 BIN := $(VENV)/bin
 comma := ,
 
-.PHONY: demo test lint wheel
+.PHONY: demo test lint wheel install-check
 
 demo: $(VENV)/installed-server
 	$(BIN)/retriage demo
@@ -20,6 +20,9 @@ lint: $(VENV)/installed-lint$(comma)test$(comma)train
 
 wheel: $(BIN)/python
 	$(BIN)/python -m pip wheel --no-deps --wheel-dir dist .
+
+install-check:
+	PYTHON=$(PYTHON) .ci/install-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

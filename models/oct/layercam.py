@@ -14,8 +14,8 @@ def graph_name(height: int) -> str:
 
 
 def direction(head: Floats, index: int) -> Floats:
-    """The head's vector for one class. Softmax ignores what all classes share, and INT8 needs a steady length."""
-    vector = head[index] - head.mean(axis=0)
+    """What sets a class apart from NORMAL, the head's first row, at the steady length that INT8 needs."""
+    vector = head[index] - head[0]
     return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
 
@@ -23,7 +23,6 @@ def heat_map(runtime: Runtime, scan: BScan, features: Features, towards: Floats)
     """The map in [0, 1] on the 256x448 canvas. Rows outside the band are padding, and cold."""
     height = len(scan.band)
     cells = runtime.graph(graph_name(height))({"tokens": features.tokens, "direction": towards})["heat"]
-    # Normalised activations have either sign, so the map's zero is arbitrary: stretch it as the method does.
     cells = (cells - cells.min()) / max(float(np.ptp(cells)), 1e-12)
     canvas = np.zeros((HEIGHT, WIDTH), np.float32)
     middle_rows(canvas, height)[:] = cv2.resize(cells, None, fx=STRIDE, fy=STRIDE)

@@ -6,10 +6,17 @@ import cv2
 import numpy as np
 
 from models.oct.preprocess import STRIP, WIDTH, BScan
-from models.reading import ADVICE, Flag
+from models.reading import Flag
 
 MIN_WIDTH = 200
 MARGINAL = 0.25
+DOUBTS = {
+    "blank": "the scan is dim",
+    "partial": "part of the retina is missing",
+    "cut_off": "the retina touches the top of the scan",
+    "weak_signal": "the scan is noisy",
+    "blurred": "the scan is blurred",
+}
 
 
 @dataclass(frozen=True)
@@ -24,11 +31,15 @@ class Quality:
 
     @property
     def flags(self) -> tuple[Flag, ...]:
-        return (Flag("low_quality", ADVICE[self.weakness]),) if self.score < MARGINAL else ()
+        return (
+            (Flag("low_quality", f"Graded, but {DOUBTS[self.weakness]}. Retake it if you can."),)
+            if self.score < MARGINAL
+            else ()
+        )
 
 
 def measure(scan: BScan) -> dict[str, float]:
-    """One figure for each thing that can be wrong, named as in `ADVICE`."""
+    """One figure for each thing that can be wrong, named as in `reading.ADVICE`."""
     band = scan.band
     strips = cv2.resize(band, (WIDTH // STRIP, len(band)), interpolation=cv2.INTER_AREA).astype(np.float32)
     grain = np.abs(strips[:, 1:-1] - (strips[:, 2:] + strips[:, :-2]) / 2)

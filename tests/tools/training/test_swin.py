@@ -49,7 +49,7 @@ def test_layercam_on_the_device_matches_autograd(engine, shipped, height):
         tokens, layout = shipped.trunk(torch.from_numpy(network_input(band)))
         score = shipped.tail(tokens, layout)[0] @ torch.from_numpy(direction)
     (gradient,) = torch.autograd.grad(score, seen)
-    expected = (gradient.relu() * seen[0]).sum(-1)[0].detach().numpy()[np.argsort(layout.order)]
+    expected = (gradient.relu() * seen[0].relu()).sum(-1)[0].detach().numpy()[np.argsort(layout.order)]
 
     with torch.no_grad():
         spelt_out = LayerCam(shipped, height)(tokens, torch.from_numpy(direction)).numpy()

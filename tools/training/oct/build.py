@@ -55,7 +55,7 @@ def train(
         graphs.export_graphs(network.backbone, diseases[:, :-1], [sample.scan for sample in shuffled], out / "oct")
 
     embed = embedder(out)
-    upright = [load(sample.example).frames[0] for sample in shuffled[:100]]
+    upright = [load(sample.example).frames[0] for sample in shuffled[:300]]
     fakes = _each(prepare, list(impostors(upright, min(IMPOSTORS, 2 * len(training)), random)), "Drawing impostors")
     seen, held_out = (_embedded(group, embed) for group in (training, val))
     heads = fitting.fit_heads(diseases, _with_bias(network.wetness)[0], seen, embed([f.band for f in fakes]), trained)

@@ -59,7 +59,8 @@ class LayerCam(nn.Module):
         d_packed = torch.stack([d_scores @ key, d_scores.transpose(2, 3) @ query, weights.transpose(2, 3) @ d_mixed])
         gradient = d_packed.permute(1, 3, 0, 2, 4).reshape(1, tokens.shape[1], -1) @ attention.qkv.weight
 
-        heat = (gradient.relu() * activation).sum(-1)
+        # LayerCAM assumes rectified activations. On signed ones the map is noise, often coldest over the lesion.
+        heat = (gradient.relu() * activation.relu()).sum(-1)
         return regroup(heat, self.layout.order, np.arange(math.prod(self.grid))).view(self.grid)
 
 
@@ -84,7 +85,7 @@ def export_graphs(backbone: BandSwin, head: Floats, scans: Sequence[BScan], fold
     def inputs(scan: BScan, height: int, index: int) -> tuple[Tensors, Tensors]:
         band = network_input(middle_rows(scan.canvas, height))
         tokens = backbone.trunk(torch.from_numpy(band))[0].numpy()
-        return {"band": band}, {"tokens": tokens, "direction": layercam.direction(head, index % len(head))}
+        return {"band": band}, {"tokens": tokens, "direction": layercam.direction(head, 1 + index % (len(head) - 1))}
 
     graphs = {}
     for height in BAND_HEIGHTS:
@@ -95,7 +96,7 @@ def export_graphs(backbone: BandSwin, head: Floats, scans: Sequence[BScan], fold
             (layercam.graph_name(height), LayerCam(backbone, height), ["heat"]),
         ]
         for (name, module, outputs), known, images in zip(
-            modules, inputs(probe, height, 1), zip(*real, strict=True), strict=True
+            modules, inputs(probe, height, 0), zip(*real, strict=True), strict=True
         ):
             quantised = export.quantise(export.to_onnx(module, known, outputs), images, ["MatMul"])
             graphs[Path(name).name] = quantised, known

@@ -16,12 +16,14 @@ from models.arrays import Pixels
 def impostors(scans: Sequence[Pixels], count: int, random: Generator) -> Iterator[Pixels]:
     makers = (_document, _screenshot, _noise, _ordinary_photo, _ordinary_photo, _stripes, _en_face)
     for index in range(count):
-        kind = index % (len(makers) + 1)
+        kind = index % (len(makers) + 3)
         size = int(random.integers(250, 640)), int(random.integers(400, 760))
         if kind < len(makers):
             yield makers[kind](size, random)
         else:
-            yield np.ascontiguousarray(np.rot90(scans[random.integers(len(scans))], int(random.choice([1, 2, 2, 3]))))
+            yield np.ascontiguousarray(
+                np.rot90(scans[random.integers(len(scans))], int(random.choice([1, 2, 2, 2, 2, 3])))
+            )
 
 
 def _write(page: Pixels, top: int, bottom: int, ink: int, random: Generator) -> None:
