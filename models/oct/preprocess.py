@@ -85,7 +85,7 @@ def prepare(frame: Pixels, spacing: tuple[float, float] | None = None) -> BScan:
 
     strips = cv2.GaussianBlur(_strips(scan), (1, 7), 0)
     tissue = _tissue(strips)
-    seen = tissue.any(axis=0)
+    seen = tissue.max(axis=0) > 0
     surface = tissue.argmax(axis=0)
     floor = _floor(strips, tissue)
     course = _fit_course(floor, seen)

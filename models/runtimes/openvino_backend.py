@@ -10,6 +10,9 @@ import openvino
 
 from models.runtimes.backend import Graph, Tensors
 
+FLOAT = "-float"
+"""The INT8 weights with float activations: 16-bit where the device has it, else 32. Some devices run it faster."""
+
 
 @cache
 def _core() -> Any:
@@ -18,17 +21,23 @@ def _core() -> Any:
 
 def devices() -> list[str]:
     # NPUs are left out: Swin has compiled cleanly on one and been wrong on every image.
-    return sorted({name.split(".")[0] for name in _core().available_devices} & {"CPU", "GPU"})
+    found = sorted({name.split(".")[0] for name in _core().available_devices} & {"CPU", "GPU"})
+    return [name + precision for name in found for precision in ("", FLOAT)]
 
 
 def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) -> Graph:
+    source = _without_activation_rounding(graph) if device.endswith(FLOAT) else graph
+    device = device.removesuffix(FLOAT)
     settings: dict[str, Any] = {"PERFORMANCE_HINT": "THROUGHPUT" if parallel else "LATENCY"}
     if device == "CPU":
         # Pinned threads stall behind the decoder and the screen, which share these few cores.
         settings |= {"ENABLE_CPU_PINNING": False, "NUM_STREAMS": str(os.cpu_count() if parallel else 1)}
+        settings["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 0  # or float activations are rounded after all
+        if "ONEDNN_MAX_CPU_ISA" in os.environ:  # capped to stand for an older box, it would still pick BF16 and fail
+            settings["INFERENCE_PRECISION_HINT"] = "f32"
     if cache:
         settings["CACHE_DIR"] = str(cache)
-    model = _core().compile_model(graph, device, settings)
+    model = _core().compile_model(source, device, settings)
     names = {name: index for index, output in enumerate(model.outputs) for name in output.names}
     local = threading.local()
 
@@ -39,3 +48,20 @@ def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) 
         return {name: outputs[index] for name, index in names.items()}
 
     return run
+
+
+def _without_activation_rounding(graph: Path) -> Any:
+    model = _core().read_model(graph)
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == "FakeQuantize":
+            _skip(node, node.input_value(0))
+    return model
+
+
+def _skip(node: Any, source: Any) -> None:
+    """OpenVINO reads a QuantizeLinear and DequantizeLinear pair as a chain that ends in the rescaling Multiply."""
+    if node.get_type_name() == "Multiply":
+        node.output(0).replace(source)
+        return
+    for port in node.output(0).get_target_inputs():
+        _skip(port.get_node(), source)

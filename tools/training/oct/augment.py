@@ -12,12 +12,12 @@ ACROSS = np.linspace(-1, 1, WIDTH, dtype=np.float32)
 
 def augment(canvas: Pixels, thickness: float, normal: bool, random: Generator) -> Pixels:
     """A band cut from `canvas`, as tall as grading would cut it after the same stretch."""
-    image = _warp(canvas, thickness, normal, random).astype(np.float32) / 255
+    image: Floats = _warp(canvas, thickness, normal, random).astype(np.float32) / 255
     if random.random() < 0.9:
         image = _relight(image, random)
     if random.random() < 0.75:
         image = _retexture(image, random)
-    band = (image.clip(0, 1) * 255).astype(np.uint8)
+    band: Pixels = (image.clip(0, 1) * 255).astype(np.uint8)
     if random.random() < 0.2:
         _annotate(band, random)
     if random.random() < 0.25:
@@ -64,7 +64,7 @@ def _relight(image: Floats, random: Generator) -> Floats:
     return np.asarray(image * gain * depth, np.float32)
 
 
-def _retexture(image: Floats, random: Generator) -> Floats:
+def _retexture(image: Pixels, random: Generator) -> Floats:
     """Averaging, resolution, sharpening and speckle: what most tells cameras apart."""
     size = image.shape[::-1]
     kind = random.random()

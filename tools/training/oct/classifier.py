@@ -62,7 +62,8 @@ def fine_tune(
         batch = [train[index] for index in random.choice(len(train), BATCH, p=chances)]
         bands = [augment(s.scan.canvas, s.scan.thickness, NORMAL in s.example.labels, random) for s in batch]
         for members, inputs in by_height(bands):
-            yield _loss(*network(inputs.to(device)), [batch[index] for index in members]) / BATCH
+            logits, wetness = network(inputs.to(device))
+            yield _loss(logits, wetness, [batch[index] for index in members]) / BATCH
 
     def validate(average: Classifier, device: torch.device) -> str:
         logits = np.zeros((len(val), len(OCT_CLASSES)))

@@ -80,7 +80,8 @@ def _backbone(architecture: str) -> Callable[[Tensor], Tensor]:
 
 @torch.no_grad()
 def _embed(backbone: Callable[[Tensor], Tensor], samples: Sequence[Sample], title: str) -> Floats:
-    device, rows = loop.best_device(), {}
+    device = loop.best_device()
+    rows: dict[int, Floats] = {}
     for members, bands in track(
         list(by_height([s.scan.band for s in samples])), title, console=loop.console, transient=True
     ):

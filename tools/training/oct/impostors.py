@@ -22,7 +22,7 @@ def impostors(scans: Sequence[Pixels], count: int, random: Generator) -> Iterato
             yield makers[kind](size, random)
         else:
             yield np.ascontiguousarray(
-                np.rot90(scans[random.integers(len(scans))], int(random.choice([1, 2, 2, 2, 2, 3])))
+                np.rot90(scans[int(random.integers(len(scans)))], int(random.choice([1, 2, 2, 2, 2, 3])))
             )
 
 
