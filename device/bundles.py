@@ -92,6 +92,22 @@ def install_folder(home: Home, folder: Path) -> Bundle:
         return _update(home, _admit(home, staged), state(home))
 
 
+def prove(bundle: Bundle, cache: Path | None = None) -> None:
+    """Check every hash, and every graph's known answer on this machine's own backend."""
+    from models.engine import Engine
+    from models.runtimes.runtime import Runtime
+
+    bundle.verify()
+    try:
+        Engine(bundle, cache=cache).warm_up()
+        runtime = Runtime(bundle, cache=cache)
+        for name in bundle.files:
+            if name.endswith(".onnx"):  # those that load only for a rare kind of image too
+                runtime.graph(name)
+    except (KeyError, ValueError) as error:
+        raise BundleError("The bundle is incomplete, or was made for another release of Retriage.") from error
+
+
 def refuse(home: Home, issued: int, reason: str) -> None:
     """Remember a bad update, so that it is shown and not fetched again."""
     with _staging(home):
@@ -173,13 +189,9 @@ def _save(home: Home, new: State) -> None:
 
 
 def _admit(home: Home, staged: Path, parent: Bundle | None = None) -> Bundle:
-    """Check the hashes, the referral table and, on this machine's own backend, the known answers."""
-    from models.engine import Engine
-
     bundle = Bundle.open(staged, parent)
-    bundle.verify()
     Table.load(home).check(bundle.parts)
-    Engine(bundle, cache=home.cache).warm_up()
+    prove(bundle, home.cache)
     return Bundle.open(_keep(home, staged, bundle.hash), parent)
 
 

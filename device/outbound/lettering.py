@@ -12,6 +12,8 @@ from models.arrays import Floats, Pixels
 CELL = 8
 REDUCTIONS = (1, 2.5, 6)
 """The network knows letters of 9 to 45 pixels, so larger ones are sought in smaller copies."""
+SMALLEST = 128
+"""In a copy smaller than this, the disc or a cyst looks like a letter."""
 SURE, POSSIBLE = 0.8, 0.2
 
 
@@ -22,7 +24,7 @@ def find(image: Pixels) -> Pixels:
     mask = np.zeros((height, width), np.uint8)
     for reduction in REDUCTIONS:
         size = round(width / reduction), round(height / reduction)
-        if min(size) < 4 * CELL:
+        if reduction > 1 and min(size) < SMALLEST:
             break
         scores = _scores(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
         for box in _lines(scores):

@@ -119,7 +119,7 @@ class Ledger:
         if not lines:
             return
         standing = {newest(line) for line in lines.values()}
-        heads = [at_hand[revision] for revision in standing & at_hand.keys()]
+        heads = [case for revision, case in at_hand.items() if revision in standing]
         if older := standing - at_hand.keys():
             bodies = select(revisions.c.body).where(revisions.c.site == self.site, revisions.c.revision.in_(older))
             heads += map(CaseRevision.model_validate_json, self.db.scalars(bodies))

@@ -17,7 +17,9 @@ from torch import nn
 from models.arrays import Pixels
 from tools.dataset import read_manifest
 
-PATCH, STRIDE, BATCH, STEPS = 96, 8, 32, 4000
+PATCH, STRIDE, BATCH, STEPS = 96, 8, 32, 9000
+Spot = tuple[int, float, float, float]
+"""A picture's index, a row and a column in it, and the reduction at which it was seen."""
 LATIN = ("DejaVuS*", "LiberationMono*", "LiberationSans*", "NotoSans-*", "NotoSerif-*")
 SCRIPTS = {
     LATIN: (string.ascii_uppercase, string.ascii_letters, string.ascii_lowercase, string.digits + "/.-:^"),
@@ -48,7 +50,7 @@ def words(fonts: Path, count: int, random: np.random.Generator) -> list[Pixels]:
         alphabet = SCRIPTS[names][random.integers(len(SCRIPTS[names]))]
         letters = list(alphabet) if isinstance(alphabet, str) else [chr(c) for c in range(*map(int, alphabet))]
         text = "".join(random.choice(letters, random.integers(3, 11)))
-        size = round(9 * 5 ** random.random())
+        size = round(9 * 5 ** random.random() ** 1.3)
         canvas = Image.new("L", (14 * size, 3 * size))
         pen = ImageDraw.Draw(canvas)
         pen.fontmode = "1" if random.random() < 0.25 else "L"
@@ -64,15 +66,46 @@ def backgrounds(manifests: Sequence[Path], count: int, random: np.random.Generat
         # Exudates and hyperreflective foci look most like text, and must never be masked.
         weights = np.array([3.0 if "DR" in row.labels or row.modality == "uwf" else 1.0 for row in rows])
         for index in random.choice(len(rows), min(count, len(rows)), replace=False, p=weights / weights.sum()):
-            pictures.append(np.asarray(Image.open(rows[index].path).convert("RGB")))
+            picture = np.asarray(Image.open(rows[index].path).convert("RGB"))
+            # Real B-scans carry letters at their left edge, which would teach the wrong lesson.
+            pictures.append(picture[:, picture.shape[1] // 5 :] if rows[index].modality == "oct" else picture)
     return pictures
 
 
-def patch(pictures: Sequence[Pixels], masks: Sequence[Pixels], random: np.random.Generator) -> tuple[Pixels, Pixels]:
-    picture = pictures[random.integers(len(pictures))]
-    side = min(round(PATCH * 2 ** random.uniform(-1, 1.5)), *picture.shape[:2])
-    # Half of the patches lie towards the middle, where the retina is.
-    top, left = (round(random.beta(*[random.choice([1, 4])] * 2) * (n - side)) for n in picture.shape[:2])
+@torch.no_grad()
+def false_alarms(model: nn.Module, pictures: Sequence[Pixels], random: np.random.Generator) -> list[Spot]:
+    """Where the network now sees text in pictures that have none."""
+    spots = []
+    for index in random.choice(len(pictures), 250).tolist():
+        reduction = float(random.choice([1, 1.5, 2.5]))
+        small = cv2.resize(pictures[index], None, fx=1 / reduction, fy=1 / reduction, interpolation=cv2.INTER_AREA)
+        scores = _scores(model, small[None])[0].numpy()
+        if scores.max() > -1.5:
+            row, column = np.array(np.unravel_index(scores.argmax(), scores.shape)) * STRIDE * reduction
+            spots.append((index, row, column, reduction))
+    return spots
+
+
+def _scores(model: nn.Module, images: Pixels) -> torch.Tensor:
+    scores: torch.Tensor = model(torch.from_numpy(images).permute(0, 3, 1, 2) / 127.5 - 1)
+    return scores[:, 0]
+
+
+def patch(
+    pictures: Sequence[Pixels], hard: Sequence[Spot], masks: Sequence[Pixels], random: np.random.Generator
+) -> tuple[Pixels, Pixels]:
+    if hard and random.random() < 0.35:
+        index, row, column, reduction = hard[random.integers(len(hard))]
+    else:
+        index, reduction = int(random.integers(len(pictures))), 2 ** random.uniform(-1, 2)
+        # Half of the patches lie towards the middle, where the retina is.
+        row, column = (random.beta(*[random.choice([1, 4])] * 2) * n for n in pictures[index].shape[:2])
+    picture = pictures[index]
+    side = min(round(PATCH * reduction * random.uniform(0.8, 1.2)), *picture.shape[:2])
+    top, left = (
+        round(min(max(centre - side * random.uniform(0.2, 0.8), 0), n - side))
+        for centre, n in zip((row, column), picture.shape, strict=False)
+    )
     cut = picture[top : top + side, left : left + side]
     image = cv2.resize(cut, (PATCH, PATCH), interpolation=cv2.INTER_AREA if side > PATCH else cv2.INTER_CUBIC)
     image = image * np.float32(random.uniform(0.75, 1.4))
@@ -87,7 +120,8 @@ def patch(pictures: Sequence[Pixels], masks: Sequence[Pixels], random: np.random
     if random.random() < 0.4:
         jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(50, 96))])[1]
         pixels = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
-    return pixels, cv2.resize(label, None, fx=1 / STRIDE, fy=1 / STRIDE, interpolation=cv2.INTER_AREA)
+    covered = cv2.resize(label, None, fx=1 / STRIDE, fy=1 / STRIDE, interpolation=cv2.INTER_AREA)
+    return pixels, np.minimum(3 * covered, 1)  # small print fills no cell
 
 
 def _write(image: Pixels, label: Pixels, mask: Pixels, random: np.random.Generator) -> None:
@@ -112,16 +146,19 @@ def train(fonts: Path, graph: Path, manifests: Sequence[Path], seed: int = 0) ->
     model = network().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, total_steps=STEPS, pct_start=0.1)
+    hard: list[Spot] = []
     for step in range(STEPS):
-        images, labels = map(np.stack, zip(*(patch(pictures, masks, random) for _ in range(BATCH)), strict=True))
-        scores = model(torch.from_numpy(images).permute(0, 3, 1, 2) / 127.5 - 1)[:, 0]
-        loss = nn.functional.binary_cross_entropy_with_logits(scores, torch.from_numpy(labels))
+        if step and step % 750 == 0:
+            hard += false_alarms(model.eval(), pictures, random)
+            model.train()
+        images, labels = map(np.stack, zip(*(patch(pictures, hard, masks, random) for _ in range(BATCH)), strict=True))
+        loss = nn.functional.binary_cross_entropy_with_logits(_scores(model, images), torch.from_numpy(labels))
         optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         optimiser.step()
         schedule.step()
         if step % 200 == 0:
-            print(f"step {step} of {STEPS}: loss {loss.item():.4f}", flush=True)
+            print(f"step {step} of {STEPS}: loss {loss.item():.4f}, {len(hard)} hard spots", flush=True)
     sizes = {2: "rows", 3: "columns"}
     torch.onnx.export(
         nn.Sequential(model, nn.Sigmoid()).eval(),

@@ -149,13 +149,14 @@ def publish(
 ) -> None:
     """Sign a bundle, and offer it to every station."""
     centre = _centre(database)
-    from device import files
+    from device import bundles, files
     from models.bundle import Bundle
-    from models.engine import Engine
     from sync.server import releases
 
     bundle = Bundle.open(folder)
-    Engine(bundle).warm_up()  # a faulty bundle should not cost every station a download
+    if missing := Bundle.open().parts.keys() - bundle.parts.keys():
+        raise SyncError(f"That bundle has no {' or '.join(missing)} model, so stations would stop grading with it.")
+    bundles.prove(bundle)  # a faulty bundle should not cost every station a download
     archive = releases.publish(centre, bundle)
     if file:
         files.write(file, archive)

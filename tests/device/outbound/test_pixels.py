@@ -1,0 +1,89 @@
+from dataclasses import replace
+from datetime import datetime
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from device.outbound import lettering, pixels
+from device.result import Result
+from device.store.images import Images
+from device.visit import Stored
+from firmware_bridge.phantoms import fundus
+from firmware_bridge.phantoms import oct as scans
+from models.oct.valid_region import Box
+from models.reading import Reading
+from tests.device.outbound.writing import BLACK, WHITE, YELLOW, write
+from tools.dataset import read_manifest
+
+SCAN = Reading("oct", retina=(0, 120, 512, 240))
+NAMES = ("Okonkwo Adaeze", "SMITH^JOHN 1950", "Li Wei", "ID 4471-0932")
+
+
+@pytest.fixture
+def prepare(tmp_path):
+    def run(frames, reading=SCAN, status="graded"):
+        Images(tmp_path).save("a" * 32, frames, reading)
+        result = Result(status, "", reading, frames=len(frames))
+        return pixels.prepare(Images(tmp_path), Stored("a" * 32, "b" * 32, result, datetime.now()))
+
+    return run
+
+
+def test_a_volume_sends_its_worst_slice_its_gradable_neighbours_and_the_overlay(prepare):
+    frames = [scans.draw("normal", seed) for seed in range(6)]
+    reading = replace(SCAN, frame=1, frame_scores=(0.1, 0.9, None, 0.1, 0.1, 0.1), heat=np.eye(8, dtype=np.float32))
+    record, blob = prepare(frames, reading)
+    assert [(one.frame, one.overlay) for one in record.pictures] == [(1, False), (1, True), (0, False), (3, False)]
+    first = cv2.imdecode(np.frombuffer(blob[: record.pictures[0].size], np.uint8), cv2.IMREAD_GRAYSCALE)
+    assert cv2.PSNR(first, frames[1][90:270]) > 35
+    assert prepare(frames, reading) == (record, blob)
+
+
+def test_what_is_not_known_to_be_a_retina_or_is_covered_in_text_is_withheld(prepare):
+    covered = scans.draw("normal")
+    assert prepare([covered], Reading("oct", "blurred"), "ungradable")[0].pictures == ()
+    for top in range(100, 260, 30):
+        covered, _ = write(covered, "Okonkwo Adaeze, born 1950, of 12 Hill Road", (10, top), 22)
+    assert prepare([covered, scans.draw("normal")])[0].pictures == ()
+
+
+@pytest.mark.parametrize("face", ["pillow", "opencv"])
+@pytest.mark.parametrize(("size", "ink"), [(12, WHITE), (16, YELLOW), (24, BLACK), (40, WHITE), (70, WHITE)])
+def test_text_over_the_retina_is_painted_out(size, ink, face):
+    for picture, modality in ((scans.draw("amd"), "oct"), (fundus.draw("dr"), "fundus")):
+        height, width = picture.shape[:2]
+        marked, letters = write(picture, "Okonkwo Ada", (width // 8, height // 2 - 10), size, ink, face)
+        stencil = pixels.Stencil(marked, Reading(modality), Box(0, 0, width, height))
+        assert letters.any()
+        assert {tuple(pixel) for pixel in stencil.cut(marked)[letters]} <= {pixels.PAINT, BLACK}
+
+
+def test_a_photos_corners_are_blanked_even_of_text_too_faint_to_find():
+    photo = fundus.draw("normal")
+    height, width = photo.shape[:2]
+    marked, _ = write(photo, "Li Wei", (4, 4), 14, (20, 20, 20))
+    kept = pixels.Stencil(marked, Reading("fundus"), Box(0, 0, width, height)).cut(marked)
+    assert (marked[:24, :50].max() > 10, kept[:24, :50].max()) == (True, 0)
+    middle = np.s_[height // 4 : -height // 4, width // 4 : -width // 4]
+    assert (kept[middle] == photo[middle]).all()
+
+
+@pytest.mark.parametrize("kind", ["oct", "fundus"])
+def test_names_are_found_on_real_images_and_lesions_are_left_alone(data, kind):
+    random, count = np.random.default_rng(0), 100
+    examples = [example for example in read_manifest(data / kind / "manifest.csv") if example.split == "test"]
+    hidden = painted = 0
+    for index in random.choice(len(examples), count, replace=False):
+        picture = np.asarray(Image.open(examples[index].path).convert("RGB"))
+        height, width = picture.shape[:2]
+        # Real scans have a lettered icon in a corner.
+        painted += lettering.find(picture)[height // 8 : -height // 3 if kind == "oct" else None].any()
+        at = int(random.uniform(0.05, 0.4) * width), int(random.uniform(0.25, 0.65) * height)
+        size, ink = int(random.choice([10, 12, 14, 18, 24, 32, 48])), random.choice([WHITE, WHITE, YELLOW, (200,) * 3])
+        marked, letters = write(picture, random.choice(NAMES), at, size, ink, random.choice(["pillow", "opencv"]))
+        saved = cv2.imdecode(cv2.imencode(".jpg", marked, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], cv2.IMREAD_COLOR)
+        hidden += lettering.find(saved)[letters].all()
+    print(f"{kind}: {hidden} of {count} names wholly hidden; {painted} of {count} clean images painted in part")
+    assert (hidden >= 0.95 * count, painted <= 0.1 * count) == (True, True)

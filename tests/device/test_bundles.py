@@ -1,0 +1,131 @@
+import shutil
+import zipfile
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from device import bundle_archive, bundles, files
+from device.errors import DeviceError
+from device.home import Home
+from models.bundle import Bundle, seal
+from models.errors import BackendError, BundleError
+from tests.device.toy_bundle import PART, toy
+
+KEY = Ed25519PrivateKey.generate()
+PUBLIC = KEY.public_key().public_bytes_raw().hex()
+
+
+@pytest.fixture
+def station(tmp_path):
+    return Home(tmp_path / "station")
+
+
+@pytest.fixture
+def release(tmp_path):
+    def signed(issued, key=KEY, **options):
+        with (path := tmp_path / f"{issued}.bundle").open("wb") as file:
+            bundle_archive.write(toy(tmp_path / str(issued), f"v{issued}", **options), key, issued, file)
+        return path
+
+    return signed
+
+
+def version(station):
+    assert bundles.active_hash(station) == bundles.active(station).hash
+    return bundles.active(station).manifest.version
+
+
+def rewrite(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, data in (members | {name: change(members.get(name))}).items():
+            archive.writestr(member, data)
+
+
+def test_install_switch_and_roll_back(station, release):
+    assert bundles.active(station) == Bundle.open()
+    with pytest.raises(DeviceError, match="no earlier"):
+        bundles.roll_back(station)
+    archives = [release(issued) for issued in (1, 2, 3)]
+    for archive in (*archives, archives[-1]):
+        bundles.install(station, archive, PUBLIC)
+    assert (version(station), len(list(station.bundles.glob("*/manifest.json")))) == ("v3", 2)
+    with pytest.raises(BundleError, match="later bundle"):
+        bundles.install(station, archives[0], PUBLIC)
+    bundles.roll_back(station)
+    assert version(station) == "v2"
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("manifest.json", lambda text: text.replace(b"v2", b"v9"), "not signed"),
+        ("signature.json", lambda text: text.replace(b'"issued":2', b'"issued":9'), "not signed"),
+        ("signature.json", lambda text: b"", "not a whole bundle"),
+        ("toy/negate.onnx", lambda data: data + b"\0", "missing or damaged"),
+    ],
+)
+def test_an_altered_bundle_changes_nothing(station, release, name, change, message):
+    bundles.install(station, release(1), PUBLIC)
+    rewrite(archive := release(2), name, change)
+    with pytest.raises(BundleError, match=message):
+        bundles.install(station, archive, PUBLIC)
+    assert (version(station), len(list(station.bundles.glob("*/")))) == ("v1", 1)
+
+
+def test_another_signer_a_short_copy_and_a_wrong_answer_are_refused(station, release):
+    with pytest.raises(BundleError, match="not signed"):
+        bundles.install(station, release(1, Ed25519PrivateKey.generate()), PUBLIC)
+    (short := release(2)).write_bytes(short.read_bytes()[:-30])
+    with pytest.raises(BundleError, match="not a whole bundle"):
+        bundles.install(station, short, PUBLIC)
+    with pytest.raises(BackendError, match="wrong answer"):
+        bundles.install(station, release(3, wrong=True), PUBLIC)
+    assert bundles.active(station) == Bundle.open()
+
+
+def test_only_the_files_in_the_manifest_are_unpacked(station, release, tmp_path):
+    rewrite(archive := release(1), "../../extra", lambda _: b"extra")
+    bundles.install(station, archive, PUBLIC)
+    assert not list(tmp_path.rglob("extra"))
+    with pytest.raises(BundleError, match="outside"):
+        bundle_archive.member(tmp_path / "folder", "../extra")
+
+
+def test_a_class_that_the_referral_table_lacks_is_refused(station, tmp_path):
+    toy(tmp_path / "new", "new")
+    (tmp_path / "new/oct").mkdir()
+    seal(tmp_path / "new", {"oct": PART.model_copy(update={"classes": ("NORMAL", "UVEITIS")})}, "new")
+    with pytest.raises(DeviceError, match="UVEITIS"):
+        bundles.install_folder(station, tmp_path / "new")
+
+
+def test_a_failure_at_the_switch_leaves_the_old_bundle_in_use(station, release, monkeypatch):
+    bundles.install(station, release(1), PUBLIC)
+    archive = release(2)
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "replacing", lambda path: (path / "nowhere").open("wb"))
+        with pytest.raises(DeviceError):
+            bundles.install(station, archive, PUBLIC)
+    bundles.active(station).verify()
+    assert version(station) == "v1"
+    shutil.rmtree(bundles.install(station, archive, PUBLIC).folder / "toy")
+    bundles.install(station, archive, PUBLIC).verify()
+
+
+def test_an_update_never_drops_an_adaptation_silently(station, release, tmp_path):
+    parent = bundles.install(station, release(1), PUBLIC)
+    bundles.install_overlay(station, toy(tmp_path / "overlay", "adapted", parent).folder)
+    assert (version(station), bundles.base(station), bundles.notices(station)) == ("adapted", parent, [])
+
+    bundles.install(station, release(2), PUBLIC)
+    assert (version(station), "v2 is waiting" in bundles.notices(station)[0]) == ("adapted", True)
+    bundles.activate(station)
+    assert (version(station), bundles.notices(station)) == ("v2", [])
+    with pytest.raises(BundleError, match="another bundle"):
+        bundles.install_overlay(station, tmp_path / "overlay")
+    bundles.roll_back(station)
+    assert version(station) == "adapted"
+    bundles.remove_overlay(station)
+    assert version(station) == "v1"
