@@ -1,0 +1,64 @@
+"""Beyond the paper: each stage gives its opinion of each disease, and the opinions are weighed together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from models.arrays import Floats
+from models.codes import PHOTO_CLASSES, QUALIFIERS
+from models.iedss.adaboost_svm import DISEASES, AdaBoostSvm
+from models.iedss.features import Features
+
+HEADS = "iedss/heads.npz"
+GRADES = QUALIFIERS["DR"]
+TARGETS = (*PHOTO_CLASSES, *GRADES[1:])
+"""Each disease, then whether DR has reached each grade beyond mild."""
+LINEAR = ("image", "periphery", "disc", "burden", "cup_to_disc")
+SOURCES = (*LINEAR, "svm", "adaboost")
+
+
+@dataclass(frozen=True)
+class Heads:
+    linear: Mapping[str, Floats]
+    """For each of `LINEAR`, a row of weights and a bias for each target. Zero where it has no opinion."""
+    atlas: AdaBoostSvm
+    weights: Floats
+    """Targets x (sources, then a bias). Fitted on `val`, so this is also the calibration."""
+    centre: Floats
+    whitening: Floats
+    """With `centre`, turns an embedding's distance from the training photos into a plain length."""
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any]) -> "Heads":
+        atlas = AdaBoostSvm(*(arrays[f"atlas.{field.name}"] for field in fields(AdaBoostSvm)))
+        linear = {name: arrays[f"linear.{name}"] for name in LINEAR}
+        return cls(linear, atlas, arrays["weights"], arrays["centre"], arrays["whitening"])
+
+    def arrays(self) -> dict[str, Any]:
+        arrays = {"weights": self.weights, "centre": self.centre, "whitening": self.whitening}
+        arrays |= {f"linear.{name}": head for name, head in self.linear.items()}
+        arrays |= {f"atlas.{name}": array for name, array in vars(self.atlas).items()}
+        return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+    def opinions(self, photos: Features) -> Floats:
+        """Photos x targets x sources."""
+        said = {name: photos[name] @ head[:, :-1].T + head[:, -1] for name, head in self.linear.items()}
+        said["periphery"] = said["periphery"] * photos["wide"]
+        # With no disc there is no crop, and the whole photo's opinion stands in.
+        said["disc"] = np.where((photos["located"] > 0) | (said["disc"] == 0), said["disc"], said["image"])
+        said["cup_to_disc"] = np.where(photos["located"] > 0, said["cup_to_disc"], 0)
+        for name in ("svm", "adaboost"):
+            said[name] = np.zeros_like(said["image"])
+            said[name][:, [TARGETS.index(code) for code in DISEASES]] = self.atlas.margins(
+                photos["atlas"], name != "svm"
+            )
+        return np.stack([said[name] for name in SOURCES], axis=-1)
+
+    def logits(self, photos: Features) -> Floats:
+        return np.asarray((self.opinions(photos) * self.weights[:, :-1]).sum(-1) + self.weights[:, -1])
+
+    def distance(self, photos: Features) -> Floats:
+        """Mahalanobis distance."""
+        return np.asarray(np.linalg.norm((photos["image"] - self.centre) @ self.whitening, axis=-1))
