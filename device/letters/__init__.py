@@ -1,0 +1,1 @@
+"""The referral letter and the patient's slip."""

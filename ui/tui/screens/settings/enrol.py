@@ -1,0 +1,30 @@
+"""Joins a centre, if the clinic has one."""
+
+from textual.app import ComposeResult
+
+from ui.tui.screens.settings.step import Step
+from ui.tui.widgets.field import Box, Field
+from ui.tui.widgets.text import Text
+
+
+class EnrolStep(Step):
+    NAME = "The eye centre (optional)"
+    WAIT = "Asking the centre…"
+
+    def body(self) -> ComposeResult:
+        note = "A centre's specialists review flagged visits. With no centre yet, leave both blank and press Enter."
+        yield Text(note, classes="note")
+        yield Field("Centre's address", Box("", "https://…", id="url"))
+        yield Field("One-time code", Box("", "from the centre", id="code"))
+
+    def press(self, key: str) -> None:
+        for box in self.boxes.values():
+            box.required = any(map(self.typed, self.boxes))
+        super().press(key)
+
+    def save(self) -> str | None:
+        if not self.typed("url"):
+            return None
+        from sync.station import enrol
+
+        return f"Enrolled as {enrol(self.desk.clinic.home, self.typed('url'), self.typed('code'))}."

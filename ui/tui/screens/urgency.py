@@ -1,0 +1,40 @@
+"""A named operator raises or lowers an urgency."""
+
+from textual.app import ComposeResult
+
+from device.errors import DeviceError
+from device.letters import wording
+from device.urgency import ACTIONS, LEVELS
+from device.visit import Visit
+from ui.tui.desk import Desk
+from ui.tui.screens.form import Form
+from ui.tui.widgets.field import Box, Field
+from ui.tui.widgets.pick import Pick
+from ui.tui.widgets.text import Text
+
+
+class ChangeUrgency(Form):
+    KEYS = (("←→", "Urgency"), *Form.KEYS)
+
+    def __init__(self, desk: Desk, visit: Visit) -> None:
+        super().__init__(desk, f"Urgency of {wording.who(visit.intake) if visit.intake else ''}")
+        self._visit = visit
+        self._level = Pick({level: level for level in LEVELS}, visit.assessment.urgency or "soon")
+
+    def body(self) -> ComposeResult:
+        yield Text(f"Now: {self._visit.assessment.headline}", classes="section")
+        yield self._level
+        yield Text(ACTIONS[self._level.value], id="meaning", classes="note")
+        yield Field("Your name", Box(self.desk.operator, id="operator", required=True))
+        yield Field("Reason", Box("", "needed to lower it", id="reason"))
+        yield Field("Clinician", Box("", "who decided, to lower an emergency", id="clinician"))
+
+    def on_pick_changed(self) -> None:
+        self.query_one("#meaning", Text).show(ACTIONS[self._level.value])
+
+    def save(self) -> None:
+        if self._level.value == self._visit.assessment.urgency:
+            raise DeviceError("That is the urgency already. Choose another with ← and →.")
+        names = self.typed("operator"), self.typed("reason"), self.typed("clinician")
+        self.desk.clinic.visits.override(self._visit.id, self._level.value, *names)
+        self.desk.operator = self.typed("operator")
