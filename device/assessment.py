@@ -128,12 +128,15 @@ def _from_images(visit: Visit) -> Iterator[Cause]:
 
 
 def _from_review(visit: Visit, review: Review | None, fallback: Urgency | None) -> Iterator[Cause]:
+    worst = [one.result.reading for one in visit.captures if fallback and one.result.fallback == fallback]
+    possible = ", ".join(dict.fromkeys(full_name(one.code) for reading in worst for one in reading.candidates))
+    flagged = f"Possible {possible}" if possible else "Flagged"
     if visit.answer and visit.answer.standing != "void" and visit.answer.verdict.urgency is None:
         yield Cause(fallback or "soon", "The specialist could not grade the images")
     elif fallback and review == "overdue":
-        yield Cause(fallback, "Flagged, and no specialist answered in time")
+        yield Cause(fallback, f"{flagged}, and no specialist answered in time")
     elif fallback and review is None and visit.intake:
-        yield Cause(fallback, "Flagged, and without consent to share images no specialist can review it")
+        yield Cause(fallback, f"{flagged}, and without consent to share images no specialist can review it")
 
 
 def _from_gaps(visit: Visit, intake: Intake, eyes: dict[Eye, EyeState], table: Table) -> Iterator[Cause]:

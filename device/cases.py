@@ -19,6 +19,7 @@ from device.outbox import Outbox
 from device.result import Result
 from device.store import Store
 from device.triage import Table
+from device.urgency import rank
 from device.visit import Answer, Handling, Stored, Verdict, Visit
 
 # The arrays live in the image file.
@@ -126,6 +127,14 @@ class Cases:
         """Triage the case again, and queue it if anything that the centre sees has changed."""
         visit = self.get(case)
         assessment = visit.assessment
+        if (
+            visit.handling.outcome
+            and assessment.referred
+            and rank(assessment.urgency) > rank(visit.handling.outcome_for)
+        ):
+            self.handle(visit, outcome=None)
+            self.audit(case, "", f"The urgency rose to {assessment.urgency}, so the patient must be told again")
+            visit = self.get(case)
         self.set(
             case,
             revision=self._queue(visit),

@@ -35,6 +35,7 @@ def grade(capture: Capture, engine: Engine, table: Table, progress: Callable[[in
         eye=_agreed(capture.eye, result.eye),
         frames=len(capture.frames),
         reduction=capture.reduction,
+        spacing=capture.spacing,
         backend=engine.backend,
         bundle=engine.bundle.hash,
         bundle_version=engine.bundle.manifest.version,

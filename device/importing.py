@@ -21,11 +21,11 @@ def import_file(
     path: Path, began: float, clinic: Clinic, spool: Spool, decoder: Decoder, engine: Engine
 ) -> list[tuple[Result, Fate]]:
     # A private copy, so that what is hashed is what is graded, and is byte for byte what a camera route would spool.
-    with spool.draft() as file:
+    with spool.draft(path.name) as file:
         try:
             copy_export(path, file)
         except (OSError, UnreadableError) as error:
-            reason = f"Cannot read the file: {error.strerror}." if isinstance(error, OSError) else str(error)
+            reason = f"Cannot copy the file in: {error.strerror}." if isinstance(error, OSError) else str(error)
             return [(unreadable(reason), "no")]
         copy = Path(file.name)
         graded = grade_file(copy, decoder, engine, clinic.table())

@@ -25,6 +25,8 @@ class Result:
     frames: int = 0
     reduction: float = 1.0
     """Pixels of the file for each pixel of the reading's coordinates."""
+    spacing: tuple[float, float] | None = None
+    """The capture's, so that its stored frames can be graded again."""
     backend: str | None = None
     bundle: str | None = None
     bundle_version: str | None = None

@@ -108,9 +108,12 @@ class Station:
             with self._storing:
                 stored = reception.record(delivery, graded)
                 self._spool.finish(arrival, remember=all(result.status != "unreadable" for _, result in graded))
-        except BaseException:
+        except (DeviceError, ModelError, OSError):
             self._spool.put_back(arrival)
             raise
+        except Exception as error:  # the file's own fault, so it counts towards giving up on it
+            self._spool.put_back(replace(arrival, crashes=arrival.crashes + 1))
+            raise DeviceError(f"A capture could not be stored ({type(error).__name__}).") from error
         finally:
             self._progress = None
         for capture in stored:

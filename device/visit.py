@@ -87,6 +87,8 @@ class Handling(Frozen):
     override: Override | None = None
     acknowledged: frozenset[str] = frozenset()
     outcome: Outcome | None = None
+    outcome_for: Urgency | None = None
+    """The urgency at the time. A higher one must be told anew."""
     letter: str | None = None
     """What the last letter rested on."""
     verdict_seen: str | None = None

@@ -121,7 +121,7 @@ class Visits:
 
     def set_outcome(self, case: str, outcome: Outcome | None, operator: str = "") -> None:
         with self._cases.changing(case) as visit:
-            self._cases.handle(visit, outcome=outcome)
+            self._cases.handle(visit, outcome=outcome, outcome_for=visit.assessment.urgency)
             self._cases.audit(case, operator, f"Recorded the referral's outcome: {outcome or 'unknown'}")
 
     def record_letter(self, printed: Visit, operator: str = "") -> None:

@@ -114,7 +114,7 @@ class ChildStation:
             log.touch(mode=0o600)
             with log.open("ab") as output:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-c", "from ui.cli import main; main()", "station"],
+                    [sys.executable, "-m", "ui", "station"],
                     cwd=self._home.root,  # so that nothing in the user's folder shadows a package
                     env=os.environ | {"RETRIAGE_HOME": str(self._home.root)},
                     stdin=subprocess.DEVNULL,

@@ -65,7 +65,8 @@ class _StoppedError(Exception):
 
 def run(folder: Path | None, with_screen: bool) -> None:
     patients = _paired(folder) if folder else PHANTOMS
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the station and its folder go too
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(1))  # so that the station and its folder go too
     print("Starting a throwaway station. The first run compiles the models.", flush=True)
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="retriage-demo-")))

@@ -144,6 +144,7 @@ def test_a_clock_that_falls_back_does_not_postpone_a_referral(desk):
 def test_a_flag_without_consent_is_referred_directly(desk):
     assessment = desk.visit(right={"maybe": "AMD"}).assessment
     assert (assessment.urgency, assessment.review) == ("urgent", None)
+    assert assessment.reasons[0].startswith("Possible age-related macular degeneration, and without consent")
 
 
 def test_an_emergency_never_waits_for_the_link(desk):

@@ -126,6 +126,20 @@ def test_a_full_disk_holds_the_capture_until_there_is_room(clinic, models, monke
     assert totals(clinic) == {"captures": 1, "graded": 1, "ungradable": 0, "unreadable": 0}
 
 
+def test_a_capture_that_cannot_be_stored_fails_alone(clinic, models, monkeypatch):
+    def choosy(capture, frames, reading):
+        if len(frames) > 1:
+            raise ValueError
+
+    monkeypatch.setattr(station, "RETRY_AFTER", 0.1)
+    monkeypatch.setattr(clinic.store.images, "save", choosy)
+    with running(clinic, models):
+        for frames in (2, 1):
+            spool(clinic, Shot([oct.draw("normal")] * frames, "R").encode())
+        until(lambda: totals(clinic)["captures"] == 2)
+    assert totals(clinic) == {"captures": 2, "graded": 1, "ungradable": 0, "unreadable": 1}
+
+
 def test_a_bad_setting_or_bundle_leaves_the_last_good_one_in_use_and_says_so(clinic, models):
     def damaged(_):
         raise BundleError("The model file is damaged.")
@@ -163,7 +177,7 @@ def test_kill_9_loses_and_doubles_nothing(clinic):
         return True
 
     for last in (False, False, False, True):
-        with subprocess.Popen([sys.executable, "-c", "from ui.cli import main; main()", "station"]) as process:
+        with subprocess.Popen([sys.executable, "-m", "ui", "station"]) as process:
             try:
                 stored = totals(clinic)["captures"]
                 for _ in range(6):

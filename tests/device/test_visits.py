@@ -92,6 +92,15 @@ def test_a_verdict_outlasts_closing_and_outcomes_and_tops_the_list_until_read(de
     assert len(desk.clinic.worklist.today()) == 1
 
 
+def test_a_patient_who_was_told_is_told_again_when_the_urgency_rises(desk):
+    visit = desk.visit(right={"found": "ERM", "maybe": "AMD"}, consent=True)
+    desk.clinic.visits.set_outcome(visit.id, "told")
+    assert desk.clinic.worklist.counts().referrals == 0
+    desk.clock.advance(days=3)
+    desk.clinic.visits.pass_time()
+    assert (desk[visit].handling.outcome, desk.clinic.worklist.counts().referrals) == (None, 1)
+
+
 def test_withdrawing_consent_unqueues_the_images(desk):
     visit = desk.visit(consent=True)
     assert len(desk.clinic.outbox.pending(["image"])) == 2

@@ -7,7 +7,7 @@ import pytest
 def test_without_a_terminal_the_demo_tells_its_story_and_cleans_up(tmp_path, monkeypatch, home):
     pytest.importorskip("fastapi")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    command = [sys.executable, "-c", "from ui.cli import main; main()", "demo"]
+    command = [sys.executable, "-m", "ui", "demo"]
     told = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900, check=True)
     for part in ("NO REFERRAL", "URGENT", "Flag:", "and retake", "Verdict returned"):
         assert part in told.stdout

@@ -23,14 +23,14 @@ from device.home import Home
 from device.intake import Intake
 from device.settings import Settings
 from device.status import status, totals
-from firmware_bridge.phantoms import oct as oct_phantoms
+from firmware_bridge.phantoms import fundus, oct
 from firmware_bridge.simulator.folder import FolderCamera
 from firmware_bridge.simulator.shot import Shot
 from models.reading import Finding, Reading
 from tools.bench.measure import Measure
 from tools.errors import ToolError
 
-RETRIAGE = [sys.executable, "-c", "from ui.cli import main; main()"]
+RETRIAGE = [sys.executable, "-m", "ui"]
 _VISITS_A_DAY = 60
 
 
@@ -82,7 +82,7 @@ def _station(home: Home, exports: Path, captures: int) -> Iterator[Measure]:
     exports.mkdir()
     settings = Settings().changed(camera={"folder": {"path": exports, "grade_existing": True}})
     settings.save(home)
-    clinic, scan = Clinic(home), oct_phantoms.draw("normal")
+    clinic, scan = Clinic(home), oct.draw("normal")
 
     def stored(count: int) -> None:
         _wait(lambda: totals(clinic)["captures"] >= count)
@@ -104,8 +104,12 @@ def _station(home: Home, exports: Path, captures: int) -> Iterator[Measure]:
             camera.send(Shot([np.roll(scan, shift, axis=1) for shift in range(128)], "R"))
         yield Measure("128-slice volume, file to stored result", _median_ms(partial(stored, 10), runs=1), "ms")
 
+        with FolderCamera(exports) as camera:
+            camera.send(Shot([cv2.resize(fundus.draw("dr"), (4000, 4000))], "R"))
+        stored(11)  # so that the peak includes the largest photo
+
         settled = 0.0
-        for number in range(10, captures):
+        for number in range(11, captures):
             drop(number)
             if number % 10 == 9:
                 stored(number + 1)
