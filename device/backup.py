@@ -4,7 +4,7 @@ import os
 import shutil
 import tarfile
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from device.errors import DeviceError, StoreError
 from device.home import Home
 from device.lock import exclusive
 from device.store import Store
+from firmware_bridge.spool import Spool
 
 SHORTEST_PASSPHRASE = 8
 
@@ -66,6 +67,8 @@ def restore(home: Home, source: Path, passphrase: str) -> Path | None:
             Store(staged).close()  # refuses a backup from a newer release
             Tombstones(home).add(Tombstones(staged).all())
             os.sync()
+            with closing(Spool(home.spool)) as spool:
+                spool.forget()  # what came after the backup is no longer a repeat
             replaced = _swap(home, staged)
             clinic = Clinic(home)
             finish_erasures(clinic.cases)

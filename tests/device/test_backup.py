@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from device import triage
@@ -8,6 +10,7 @@ from device.errors import DeviceError
 from device.home import Home
 from device.lock import exclusive
 from device.settings import Settings
+from firmware_bridge.spool import Origin, Spool
 
 PASSPHRASE = "caf\u00e9 by the river"
 
@@ -42,6 +45,16 @@ def test_a_restore_keeps_what_it_replaced_and_does_not_undo_an_erasure(desk, bac
     assert (clinic.worklist.search(""), list(clinic.home.images.iterdir())) == ([], [])
     assert [entry.kind for entry in clinic.outbox.pending()] == ["erasure"]
     assert len(Clinic(Home(replaced)).worklist.search("newer")) == 1
+
+
+def test_a_capture_that_a_restore_took_away_can_be_sent_again(desk, backup):
+    origin = Origin("dicom", "camera", 0)
+    with closing(Spool(desk.clinic.home.spool)) as spool:
+        spool.add(backup, origin)
+        spool.finish(spool.take())
+        desk.clinic.store.close()
+        restore(desk.clinic.home, backup, PASSPHRASE)
+        assert spool.add(backup, origin)
 
 
 def test_a_damaged_database_can_be_restored(desk, backup):
