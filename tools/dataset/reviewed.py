@@ -11,7 +11,7 @@ from firmware_bridge.capture import Capture
 from firmware_bridge.errors import UnreadableError
 from models.codes import NORMAL
 from tools.dataset.example import Example
-from tools.dataset.labels import for_modality
+from tools.dataset.labels import for_modality, parse
 
 
 def reviewed(clinic: Clinic, since: datetime | None = None) -> Iterator[tuple[Example, Stored]]:
@@ -20,16 +20,29 @@ def reviewed(clinic: Clinic, since: datetime | None = None) -> Iterator[tuple[Ex
     for visit in clinic.cases.where(answered, since.timestamp() if since else 0):
         if not (visit.intake and visit.answer and visit.answer.standing == "whole" and visit.answer.verdict.urgency):
             continue
-        for eye, codes in visit.answer.verdict.diagnoses.items():
+        for eye, words in visit.answer.verdict.diagnoses.items():
+            try:
+                labels = parse(";".join(words) or NORMAL)
+            except ValueError:  # "cannot grade"
+                continue
             graded = [one for one in visit.captures if one.eye == eye and one.result.status == "graded"]
             # A verdict is the eye's. Retinopathy that a photo shows need not be in the same eye's OCT scan.
-            if codes and len({one.result.reading.modality == "oct" for one in graded}) > 1:
+            if labels[0][0] != NORMAL and len({one.result.reading.modality == "oct" for one in graded}) > 1:
                 continue
             for stored in graded:
                 modality = str(stored.result.reading.modality)
-                labels = for_modality([(code, "") for code in codes], modality) or (NORMAL,)
-                patient, columns = visit.intake.key, {"field": modality}
-                yield Example(Path(stored.id), modality, "", labels, patient, "reviewed", "", "", columns), stored
+                example = Example(
+                    path=Path(stored.id),
+                    modality=modality,
+                    split="",
+                    labels=for_modality(labels, modality),
+                    patient=visit.intake.key,
+                    source="reviewed",
+                    device="",
+                    detail=",".join(wording for _, wording in labels if wording),
+                    columns={"field": modality},
+                )
+                yield example, stored
 
 
 def load_stored(clinic: Clinic, stored: Stored) -> Capture:

@@ -1,0 +1,1 @@
+"""`retriage doctor`: whether this box can be trusted with today's patients."""
