@@ -20,7 +20,7 @@ def classification(cohort: Cohort) -> dict[str, Any]:
     bootstrap = cohort.bootstrap
     rows = {
         k: one_vs_rest(bootstrap, cohort.has[:, k], cohort.called[:, k], cohort.scores[:, k], cohort.assessed[:, k])
-        for k in np.flatnonzero((cohort.has | (cohort.called & cohort.assessed)).any(axis=0))
+        for k in np.flatnonzero((cohort.has | (cohort.called & cohort.assessed)).any(axis=0)).tolist()
     }
     return {
         "overall": {**_accuracies(cohort), **_averages(cohort, rows), **_top_k(cohort)},
@@ -38,7 +38,7 @@ def _accuracies(cohort: Cohort) -> dict[str, Estimate | None]:
     }
 
 
-def _averages(cohort: Cohort, rows: dict[Any, dict[str, Metric]]) -> dict[str, Estimate | None]:
+def _averages(cohort: Cohort, rows: dict[int, dict[str, Metric]]) -> dict[str, Estimate | None]:
     def over(columns: list[int], name: str, weighted: bool = False) -> Estimate | None:
         among = cohort.has[:, columns].any(axis=1)
         sizes = [cohort.bootstrap.total(cohort.has[:, k]) for k in columns] if weighted else None

@@ -67,7 +67,7 @@ def group(cases: Iterable[Case], key: Callable[[Case], str]) -> dict[str, list[C
 
 
 def stated_split(case: Case) -> str:
-    """A split that was only drawn means nothing here: the model has seen none of those images."""
+    """A clinic's own images are reported together, unless the manifest or the user names their split."""
     return case.example.split if case.example.columns.get("split") else UNSPLIT
 
 

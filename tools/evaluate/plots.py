@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -94,9 +95,8 @@ def _project(vectors: Floats, modality: str) -> tuple[str, Floats]:
     if modality == "oct" and find_spec("umap"):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # it remarks on TensorFlow's absence, and that a seed means one thread
-            from umap import UMAP
-
-            return "UMAP of embeddings", UMAP(metric="cosine", random_state=0).fit_transform(vectors)
+            umap = import_module("umap")
+            return "UMAP of embeddings", umap.UMAP(metric="cosine", random_state=0).fit_transform(vectors)
     placed = TSNE(perplexity=min(30, len(vectors) / 4), max_iter=500, random_state=0).fit_transform(vectors)
     return "t-SNE of embeddings (UMAP needs the umap extra)" if modality == "oct" else "t-SNE of atlas vectors", placed
 

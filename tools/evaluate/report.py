@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -25,7 +26,7 @@ def select(examples: Sequence[Example], splits: Collection[str] = ()) -> list[Ex
     if absent := [split for split in splits if split not in present]:
         has = ", ".join(split for split in SPLITS if split in present)
         raise ToolError(f"No image is in the split {absent[0]!r}. This manifest has {has}.")
-    return [example for example in examples if example.split in splits]
+    return [replace(one, columns={**one.columns, "split": one.split}) for one in examples if one.split in splits]
 
 
 def prepare(out: Path) -> None:

@@ -16,6 +16,11 @@ KEY = (
     "there are under 10 patients or no resample differs. Captures that could not be graded stay in every count "
     "but the ECE: they are never cleared, and have probability 0 for every class."
 )
+CAUTIONS = {
+    "train": "A bundle that learned from this split looks better here than it will on new patients.",
+    "val": "A bundle that was calibrated on this split looks better here than it will on new patients.",
+    "all": "These images have no split. If the bundle was trained or adapted on them, the figures are too good.",
+}
 NAMES = {
     "diseased_cleared": "Diseased cleared (silent misses)",
     "listed_cleared": "Listed disease cleared, mild DR aside",
@@ -148,12 +153,12 @@ def markdown(report: Figures, whole: bool = True) -> str:
         KEY,
     ]
     for cohort in report["cohorts"]:
-        lines += [f"## {heading(cohort)}", *map(markdown_table, headline(cohort))]
+        lines += [f"## {heading(cohort)}", CAUTIONS.get(cohort["split"], ""), *map(markdown_table, headline(cohort))]
         if whole:
             lines += map(markdown_table, details(cohort))
             for title, figures in subgroups(cohort):
                 lines += [f"### {_text(title)}", *map(markdown_table, headline(figures))]
-    return "\n\n".join(lines) + "\n"
+    return "\n\n".join(filter(None, lines)) + "\n"
 
 
 def markdown_table(grid: Grid) -> str:

@@ -17,7 +17,7 @@ TEMPERATURES = (0.05, 20.0)
 
 
 def bin_of(probability: ArrayLike) -> NDArray[np.intp]:
-    return np.minimum((np.asarray(probability, float) * BINS).astype(np.intp), BINS - 1)
+    return np.asarray(np.minimum(np.asarray(probability, float) * BINS, BINS - 1), np.intp)
 
 
 def reliability(probability: ArrayLike, outcome: ArrayLike) -> tuple[Floats, Floats, Floats]:

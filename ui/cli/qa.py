@@ -1,6 +1,7 @@
 """Field QA: whether this box, this camera and this model can be trusted here."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -116,19 +117,26 @@ def adapt(
         bool, typer.Option("--reviewed", help="Use the captures that specialists have judged.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Compare, and install nothing.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Go back to the models without adaptation.")] = False,
     backend: Backend = None,
     as_json: AsJson = False,
 ) -> None:
     """Refit the models to this site, and use the result unless it misses more. Exits 1 if it is refused."""
-    if not (manifest or reviewed):
-        raise typer.BadParameter("Give a manifest, --reviewed, or both.")
+    if remove == bool(manifest or reviewed) or (remove and dry_run):
+        raise typer.BadParameter("Give a manifest, --reviewed or both; or --remove alone.")
+    from device import bundles
     from device.home import Home
+
+    home = Home.locate()
+    if remove:
+        version = bundles.remove_overlay(home).manifest.version
+        print(json.dumps({"version": version}) if as_json else f"Bundle {version} is in use, with no adaptation.")
+        return
     from device.triage import Table
     from tools import adapt as adaptation
     from tools.evaluate import summary, tables
     from tools.evaluate.cases import grade_all
 
-    home = Home.locate()
     examples, read = adaptation.site_images(home, manifest, reviewed)
     if not examples:
         raise ToolError("No specialist has judged a capture that is still stored here. Give a manifest instead.")
@@ -152,7 +160,8 @@ def _engine(home: "Home", bundle: "Bundle", backend: str | None) -> "Engine":
     from device.settings import Settings
     from models.engine import Engine
 
-    return Engine(bundle, backend or Settings.load(home).grading.backend, home.create().cache, parallel=True)
+    cache = home.cache if os.access(home.cache, os.W_OK) else None
+    return Engine(bundle, backend or Settings.load(home).grading.backend, cache, parallel=True)
 
 
 @contextmanager
