@@ -92,7 +92,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print it as JSO
     if as_json:
         typer.echo(json.dumps(report, default=lambda moment: moment.isoformat()))
         return
-    last_sync = f"{link.last_sync:%Y-%m-%d %H:%M}" if link and link.last_sync else "never"
+    last_sync = f"{link.last_sync.astimezone():%Y-%m-%d %H:%M}" if link and link.last_sync else "never"
     rows = [
         ("Home", home.root),
         ("Site", settings.site.name or "not set up"),
