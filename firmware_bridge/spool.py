@@ -140,12 +140,18 @@ class Spool:
                 arrival.path.unlink(missing_ok=True)
         with self._lock, suppress(sqlite3.OperationalError):
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still holds the file's name.
+        self._drop_abandoned()
 
     def put_back(self, arrival: Arrival) -> None:
         """Grading stopped through no fault of the file, such as a shutdown or a full disk."""
         self._taken.discard(arrival.digest)
         with self._transaction() as db:
             db.execute("UPDATE waiting SET crashes = ? WHERE digest = ?", (arrival.crashes, arrival.digest))
+
+    def forget(self) -> None:
+        """Let in again all that has been finished, as after a restore, when its result may be gone."""
+        with self._transaction() as db:
+            db.execute("DELETE FROM seen")
 
     def waiting(self) -> list[Arrival]:
         """Oldest first, with any that is being graded."""
@@ -180,6 +186,9 @@ class Spool:
             for path in self._files.iterdir():
                 if path.stem not in waiting:
                     path.unlink()
+        self._drop_abandoned()
+
+    def _drop_abandoned(self) -> None:
         for path in self.incoming.iterdir():
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > ABANDONED_AFTER:

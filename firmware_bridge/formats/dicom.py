@@ -17,7 +17,7 @@ from firmware_bridge.formats.dicom_header import UNDEFINED_LENGTH, Header, read_
 from firmware_bridge.formats.levels import Frame, check_jpeg_filled, eight_bits, group
 from firmware_bridge.limits import check_pixels
 
-_BY_PILLOW = (uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEG2000Lossless)
+_BY_PILLOW = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000, uid.JPEG2000Lossless)
 """Pillow refuses a stream that is cut short, where GDCM returns what it has."""
 
 
@@ -66,7 +66,8 @@ def _frames(header: Header, pixels: BinaryIO, options: dict[str, Any]) -> Iterat
         decoder = get_decoder(header.syntax)
     except NotImplementedError:
         decoder = None
-    if decoder is None or not decoder.is_available:
+    deep_lossy = header.syntax == uid.JPEGExtended12Bit and options["bits_stored"] > 8  # Only a GPL codec reads it.
+    if decoder is None or not decoder.is_available or deep_lossy:
         name = header.syntax.name if header.syntax in uid.AllTransferSyntaxes else "a private transfer syntax"
         raise UnreadableError(f"This DICOM file uses {name}, which cannot be read. Export it uncompressed.")
     plugin = "pillow" if header.syntax in _BY_PILLOW else ""
@@ -74,7 +75,7 @@ def _frames(header: Header, pixels: BinaryIO, options: dict[str, Any]) -> Iterat
     try:
         for frame, _ in decoder.iter_array(pixels, decoding_plugin=plugin, **options):
             check_pixels(count := count + 1, options["rows"], options["columns"], options["samples_per_pixel"])
-            if header.syntax == uid.JPEGBaseline8Bit:
+            if header.syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
                 check_jpeg_filled(frame)
             if options["photometric_interpretation"] == "PALETTE COLOR":
                 frame = apply_color_lut(frame, header.dataset)[..., :3]

@@ -13,12 +13,12 @@ from firmware_bridge.errors import UnreadableError
 from firmware_bridge.formats.completeness import is_complete
 from firmware_bridge.formats.levels import Frame, check_jpeg_filled, eight_bits, group
 from firmware_bridge.formats.signatures import BMP, JPEG, PNG, TIFF, WEBP, Format, identify
-from firmware_bridge.limits import check_pixels
+from firmware_bridge.limits import MAX_FRAME_PIXELS, check_pixels
 
 SMALLEST_REDUCED_WIDTH = 2900
 """A large colour JPEG is decoded at reduced size, but no narrower. Halving an Optos photo erases microaneurysms."""
 
-Image.MAX_IMAGE_PIXELS = None  # `check_pixels` is stricter, and names the limit.
+Image.MAX_IMAGE_PIXELS = MAX_FRAME_PIXELS  # Its own is lower.
 
 _OPENERS: dict[Format, Callable[[IO[bytes]], Image.Image]] = {
     JPEG: JpegImagePlugin.JpegImageFile,

@@ -28,10 +28,12 @@ VERIFICATION = "1.2.840.10008.1.1"
 
 SYNTAXES = (
     *uid.UncompressedTransferSyntaxes,
-    *uid.JPEGTransferSyntaxes,
+    *(uid.JPEGBaseline8Bit, uid.JPEGLossless, uid.JPEGLosslessSV1),
     *uid.JPEGLSTransferSyntaxes,
     *(uid.JPEG2000Lossless, uid.JPEG2000, uid.RLELossless),
 )
+LAST_RESORT = uid.JPEGExtended12Bit
+"""Read at 8 bits only."""
 
 logging.getLogger("pynetdicom").propagate = False  # Its messages hold UIDs, which embed the time of capture.
 
@@ -175,7 +177,7 @@ def _follow_senders_order(event: evt.Event) -> None:
             syntaxes = wanted.setdefault(str(context.abstract_syntax), [])
             syntaxes += (syntax for syntax in context.transfer_syntax if syntax in SYNTAXES)
     event.assoc.acceptor.supported_contexts = [
-        build_context(sop_class, [*syntaxes, *SYNTAXES]) for sop_class, syntaxes in wanted.items()
+        build_context(sop_class, [*syntaxes, *SYNTAXES, LAST_RESORT]) for sop_class, syntaxes in wanted.items()
     ]
 
 

@@ -2,9 +2,10 @@
 
 import os
 import queue
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from watchdog import events
@@ -14,13 +15,13 @@ from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats.files import is_clutter
 from firmware_bridge.routes.folder_intake import Intake
 from firmware_bridge.routes.folder_ledger import Ledger, Stamp
-from firmware_bridge.routes.folder_patrol import ROUND_SECONDS, Patrol
+from firmware_bridge.routes.folder_patrol import ROUND_SECONDS, Patrol, Sighting
 from firmware_bridge.settings import FolderSettings
 from firmware_bridge.source import Source
 from firmware_bridge.spool import Spool
 
 _BUSY_TICK = 0.05
-_Events = queue.SimpleQueue[tuple[float, events.FileSystemEvent]]
+_News = queue.SimpleQueue[tuple[float, events.FileSystemEvent | list[Sighting] | Exception]]
 
 
 class FolderSource(Source):
@@ -36,87 +37,62 @@ class FolderSource(Source):
         identity = identify_folder(self._root)
         if self.spool.folder.resolve().is_relative_to(self._root.resolve()):
             raise BridgeError("The export folder holds the station's own data. Choose another folder.")
-        with closing(Ledger(self.spool.folder / "folder.db", self._root)) as ledger, self._events() as inbox:
-            intake = Intake(
-                self._root, self.spool, ledger, self._settings.settle_seconds, self._settings.grade_existing
-            )
-            patrol, unmounted = self._survey(ledger, intake, identity)
-            next_round = 0.0
+        news: _News = queue.SimpleQueue()
+        with ExitStack() as stack:
+            ledger = stack.enter_context(closing(Ledger(self.spool.folder / "folder.db", self._root)))
+            intake = Intake(self._settings, self.spool, ledger)
+            stack.enter_context(_kernel_events(self._root, news))
+            patrol = Patrol(str(self._root), max(self._checked, ledger.checked))
+            unmounted = self._take_stock(patrol.survey(), ledger, intake, identity)
+            stack.enter_context(_patrolling(patrol, news))
             while not self._stopping.is_set():
-                self._take_events(inbox, intake)
-                if time.monotonic() >= next_round:
-                    now = time.time()
-                    if identify_folder(self._root) != identity:
-                        return  # A share was mounted or unmounted here.
-                    patrol.round()
-                    next_round = time.monotonic() + ROUND_SECONDS
-                    if not (intake.pending or unmounted):
-                        self._checked = ledger.checked = now
+                self._report_progress(intake, patrol, unmounted)
+                looked = self._take_news(news, intake)
+                if identify_folder(self._root) != identity:
+                    return  # A share was mounted or unmounted here.
                 if intake.pending:
                     intake.work(ROUND_SECONDS)
                     unmounted = False
-                self._report_progress(intake, patrol, unmounted)
+                elif looked and not unmounted:
+                    self._checked = ledger.checked = looked
 
-    def _survey(self, ledger: Ledger, intake: Intake, identity: str) -> tuple[Patrol, bool]:
-        """List the whole folder. Also returns whether it looks like the bare mount point of the one watched before."""
-        present: dict[str, Stamp] | None = {}
-
-        def found(path: str, stamp: Stamp, earliest: float) -> None:
-            if present is not None:
-                present[path] = stamp
-            elif path not in intake.pending and not ledger.covers(path, stamp):
-                intake.notice(path, earliest)
-
-        earliest = max(self._checked, ledger.checked)
-        patrol = Patrol(str(self._root), earliest, found)
-        patrol.survey()
-        files, present = present or {}, None
-        replaced = ledger.identity != identity
+    def _take_stock(self, files: list[Sighting], ledger: Ledger, intake: Intake, identity: str) -> bool:
+        """Tell history from news. Returns whether this looks like the bare mount point of the folder watched before."""
+        replaced, now = ledger.identity != identity, time.time()
         old: dict[str, Stamp] = {}
         if ledger.is_new and not self._settings.grade_existing:
-            now = time.time()
-            old = {path: stamp for path, stamp in files.items() if not self._created < stamp.changed <= now}
-            earliest = ledger.checked = self._created
+            old = {path: stamp for path, stamp, _ in files if not self._created < stamp.changed <= now}
+            ledger.checked = self._created
         elif replaced and ledger.is_empty() and not self._settings.grade_existing:  # The share was not mounted then.
-            old = {path: stamp for path, stamp in files.items() if stamp.modified < ledger.since}
+            old = {path: stamp for path, stamp, _ in files if stamp.modified < ledger.since}
         unmounted = replaced and not files and not ledger.is_empty()
         if not unmounted:
             ledger.identity = identity
         ledger.record(old.items(), old=True)
         intake.left_alone = len(old)
-        for path, stamp in files.items():
-            if path not in old:
-                found(path, stamp, earliest)
-        return patrol, unmounted
+        for path, stamp, earliest in files:
+            if path not in old and not ledger.covers(path, stamp):
+                intake.notice(path, max(earliest, ledger.checked))
+        return unmounted
 
-    @contextmanager
-    def _events(self) -> Iterator[_Events]:
-        """What the kernel says about writers on this computer. The patrol finds the rest."""
-        inbox: _Events = queue.SimpleQueue()
-
-        class Handler(events.FileSystemEventHandler):
-            def dispatch(self, event: events.FileSystemEvent) -> None:
-                inbox.put((time.time(), event))
-
-        observer = Observer()
-        kinds = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileClosedEvent, events.FileMovedEvent]
-        with suppress(OSError):  # Such as more subfolders than the system's limit on watches.
-            observer.schedule(Handler(), str(self._root), recursive=True, event_filter=kinds)
-            observer.start()
-        try:
-            yield inbox
-        finally:
-            observer.stop()
-
-    def _take_events(self, inbox: _Events, intake: Intake) -> None:
-        """Wait for one tick, or while idle until something happens."""
+    def _take_news(self, news: _News, intake: Intake) -> float | None:
+        """Wait for one tick, or while idle until there is news. Returns when the patrol last set out, if it is back."""
+        looked = None
         if intake.pending:
             self._stopping.wait(_BUSY_TICK)
         with suppress(queue.Empty):
-            when, event = inbox.get(block=not intake.pending, timeout=ROUND_SECONDS)
+            when, item = news.get(block=not intake.pending, timeout=2 * ROUND_SECONDS)
             while True:
-                _apply(event, when, intake)
-                when, event = inbox.get_nowait()
+                if isinstance(item, Exception):
+                    raise item
+                if isinstance(item, list):
+                    looked = when
+                    for path, _, earliest in item:
+                        intake.notice(path, earliest)
+                else:
+                    _apply(item, when, intake)
+                when, item = news.get_nowait()
+        return looked
 
     def _report_progress(self, intake: Intake, patrol: Patrol, unmounted: bool) -> None:
         files = [file for path, file in intake.pending.items() if not is_clutter(path.rpartition(os.sep)[2])]
@@ -133,6 +109,44 @@ class FolderSource(Source):
             if patrol.closed:
                 detail += f" {len(patrol.closed)} subfolder(s) cannot be opened."
             self._report("ready", detail)
+
+
+@contextmanager
+def _kernel_events(root: Path, news: _News) -> Iterator[None]:
+    """What writers on this computer do. The patrol finds the rest."""
+
+    class Handler(events.FileSystemEventHandler):
+        def dispatch(self, event: events.FileSystemEvent) -> None:
+            news.put((time.time(), event))
+
+    observer = Observer()
+    kinds = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileClosedEvent, events.FileMovedEvent]
+    with suppress(OSError):  # Such as more subfolders than the system's limit on watches.
+        observer.schedule(Handler(), str(root), recursive=True, event_filter=kinds)
+        observer.start()
+    try:
+        yield
+    finally:
+        observer.stop()
+
+
+@contextmanager
+def _patrolling(patrol: Patrol, news: _News) -> Iterator[None]:
+    """In a thread of its own, so that no finished file waits while a vast folder is listed."""
+    done = threading.Event()
+
+    def run() -> None:
+        try:
+            while not done.wait(ROUND_SECONDS):
+                news.put((time.time(), patrol.round()))
+        except Exception as error:
+            news.put((time.time(), error))
+
+    threading.Thread(target=run, name="camera-patrol", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def _apply(event: events.FileSystemEvent, when: float, intake: Intake) -> None:

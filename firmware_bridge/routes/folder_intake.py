@@ -14,6 +14,7 @@ from firmware_bridge.formats.heyex_export import companions, looks_like_part
 from firmware_bridge.formats.signatures import HEYEX_XML, OVERSIZE_NOTE, identify
 from firmware_bridge.limits import MAX_BYTES
 from firmware_bridge.routes.folder_ledger import Ledger, Stamp
+from firmware_bridge.settings import FolderSettings
 from firmware_bridge.spool import Origin, Spool, copy_export
 
 QUIET_SECONDS = 0.15
@@ -40,8 +41,8 @@ class Pending:
 
 
 class Intake:
-    def __init__(self, root: Path, spool: Spool, ledger: Ledger, settle: float, grade_old: bool) -> None:
-        self._root, self._spool, self._ledger, self._settle, self._grade_old = root, spool, ledger, settle, grade_old
+    def __init__(self, settings: FolderSettings, spool: Spool, ledger: Ledger) -> None:
+        self._settings, self._spool, self._ledger = settings, spool, ledger
         self.pending: dict[str, Pending] = {}
         self.left_alone = 0
         self._parts: set[Path] = set()
@@ -97,7 +98,7 @@ class Intake:
         return unread
 
     def _leave_floods(self) -> None:
-        if self._grade_old:
+        if self._settings.grade_existing:
             return
         limit = self._ledger.since - DAY
         antiques = [
@@ -113,11 +114,11 @@ class Intake:
     def _try(self, path: Path, file: Pending, stamp: Stamp, unread: list[Path]) -> bool:
         """Whether the file has now been dealt with."""
         quiet = time.monotonic() - file.changed
-        if quiet < (self._settle if file.writing is None else QUIET_SECONDS):
+        if quiet < (self._settings.settle_seconds if file.writing is None else QUIET_SECONDS):
             return False
         if path in self._parts:
             return True
-        relative = path.relative_to(self._root)
+        relative = path.relative_to(self._settings.path)
         if any(map(is_clutter, relative.parts)):  # Kept for a while, for the time at which it began, until renamed.
             return quiet > PATIENCE_SECONDS
         if quiet < PATIENCE_SECONDS and not self._is_finished(path, file, quiet, unread):
@@ -144,4 +145,6 @@ class Intake:
             return False  # It may turn out to be listed in an XML file.
         if path.stat().st_size > MAX_BYTES:
             return True
-        return is_complete(path) and not (file.writing is None and quiet < 5 * self._settle and ends_in_zeros(path))
+        return is_complete(path) and not (
+            file.writing is None and quiet < 5 * self._settings.settle_seconds and ends_in_zeros(path)
+        )

@@ -3,9 +3,10 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from firmware_bridge.formats.files import is_clutter
 from firmware_bridge.routes.folder_ledger import Stamp
@@ -28,11 +29,19 @@ class _Folder:
     """None for what is not an export."""
 
 
-class Patrol:
-    """Calls `found(path, stamp, earliest)` for each file that is new or changed since it last looked."""
+class Sighting(NamedTuple):
+    """A file that is new or changed."""
 
-    def __init__(self, root: str, since: float, found: Callable[[str, Stamp, float], None]) -> None:
-        self._root, self._found = root, found
+    path: str
+    stamp: Stamp
+    earliest: float
+    """When it was last seen to be absent or unchanged."""
+
+
+class Patrol:
+    def __init__(self, root: str, since: float) -> None:
+        self._root = root
+        self._sightings: list[Sighting] = []
         self._folders = {root: _Folder(since)}
         self._busy_folders: deque[str] = deque(maxlen=8)
         self._busy_files: deque[tuple[str, float]] = deque(maxlen=8)
@@ -40,11 +49,12 @@ class Patrol:
         self.closed: set[str] = set()
         """Subfolders that could not be listed."""
 
-    def survey(self) -> None:
+    def survey(self) -> list[Sighting]:
         """List everything."""
         self._check(self._root)
+        return self._hand_over()
 
-    def round(self) -> None:
+    def round(self) -> list[Sighting]:
         """Look where files came lately, then go on with the tours of all folders and all files."""
         for path in {self._root, *self._busy_folders}:
             self._check(path)
@@ -57,6 +67,11 @@ class Patrol:
             processor, clock = time.thread_time() + budget, time.monotonic() + _LONGEST_WAIT
             while next(tour) and time.thread_time() < processor and time.monotonic() < clock:
                 pass
+        return self._hand_over()
+
+    def _hand_over(self) -> list[Sighting]:
+        sightings, self._sightings = self._sightings, []
+        return sightings
 
     def _tour_folders(self) -> Iterator[bool]:
         while True:
@@ -136,4 +151,4 @@ class Patrol:
     def _report(self, path: str, folder: _Folder, name: str, stamp: Stamp, earliest: float) -> None:
         folder.entries[name] = stamp
         self._busy_files.append((path, time.time()))
-        self._found(path, stamp, earliest)
+        self._sightings.append(Sighting(path, stamp, earliest))

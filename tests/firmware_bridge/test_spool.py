@@ -31,6 +31,8 @@ def test_files_come_out_in_order_and_once(spool, add):
     spool.finish(first)
     spool.finish(second, remember=False)
     assert [add(b"one"), add(b"two")] == [False, True]
+    spool.forget()
+    assert [add(b"one"), add(b"two")] == [True, False]
 
 
 def test_take_wakes_for_a_new_file(spool, add):

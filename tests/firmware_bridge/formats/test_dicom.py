@@ -10,6 +10,8 @@ from firmware_bridge import formats, sop_classes
 from firmware_bridge.errors import NotForGradingError, UnreadableError
 from tests.firmware_bridge.samples import both_eyes, colour, compressed, dataset, dicom, grey, item
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")
+
 SLICES = [grey(seed) for seed in range(3)]
 DEEP = np.stack(SLICES).astype(np.uint16)
 NEGATIVE = {"PhotometricInterpretation": "MONOCHROME1"}
@@ -78,6 +80,15 @@ def test_lossless_syntaxes_as_dcmtk_writes_them(read, tmp_path, command, pixels)
     [plain] = read(dicom(dataset(pixels)), "plain")
     subprocess.run([*command.split(), tmp_path / "plain", tmp_path / "converted"], check=True)
     np.testing.assert_array_equal(formats.read(tmp_path / "converted")[0].frames, plain.frames)
+
+
+@pytest.mark.skipif(not shutil.which("dcmcjpeg"), reason="needs DCMTK")
+@pytest.mark.parametrize("options", ["+eb", "+eb +cr", "+ee +be"])
+@pytest.mark.parametrize("pixels", [list(DEEP << 4), [colour()]], ids=["12", "rgb"])
+def test_lossy_jpeg_as_dcmtk_writes_it(read, tmp_path, options, pixels):
+    [plain] = read(dicom(dataset(pixels, **(TWELVE if len(pixels) > 1 else {}))), "plain")
+    subprocess.run(["dcmcjpeg", *options.split(), "+q", "100", tmp_path / "plain", tmp_path / "lossy"], check=True)
+    np.testing.assert_allclose(formats.read(tmp_path / "lossy")[0].frames, plain.frames, atol=4)
 
 
 def test_jpeg_2000(read):
@@ -193,6 +204,7 @@ def test_a_scrambled_cirrus_scan_says_how_else_to_export(read):
         read(dicom(compressed(SLICES, uid.JPEG2000, scramble, Manufacturer="Carl Zeiss Meditec")))
 
 
-def test_a_syntax_with_no_codec_is_named(read):
-    with pytest.raises(UnreadableError, match="High-Throughput JPEG 2000"):
-        read(dicom(compressed(SLICES, uid.HTJ2K)))
+@pytest.mark.parametrize(("syntax", "name"), [(uid.HTJ2K, "High-Throughput"), (uid.JPEGExtended12Bit, "JPEG Extended")])
+def test_a_syntax_with_no_codec_is_named(read, syntax, name):
+    with pytest.raises(UnreadableError, match=name):
+        read(dicom(compressed(list(DEEP), syntax)))

@@ -1,5 +1,7 @@
 import os
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -8,6 +10,8 @@ from firmware_bridge.errors import BridgeError, NotForGradingError, UnreadableEr
 from firmware_bridge.formats.completeness import is_complete
 from firmware_bridge.formats.files import find
 from tests.firmware_bridge.samples import colour, compressed, dataset, dicom, e2e, encoded, grey, pages, vol
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 FRAMES = [grey(0), grey(1)]
 THUMBNAIL = encoded(grey(rows=8, columns=8), "JPEG")
@@ -58,6 +62,16 @@ def test_what_is_not_a_file(tmp_path):
     for name, words in (("pipe", "not a file"), ("absent", "No such file")):
         with pytest.raises(UnreadableError, match=words):
             formats.read(tmp_path / name)
+
+
+def test_no_header_value_reaches_the_log(tmp_path):
+    (tmp_path / "scan").write_bytes(FILES["DICOM"].replace(b"77.1.5.4", b"Doe^Jane"))
+    code = (
+        "import logging, pathlib, sys; logging.basicConfig(); "
+        "from firmware_bridge.formats.completeness import is_complete; print(is_complete(pathlib.Path(sys.argv[1])))"
+    )
+    done = subprocess.run([sys.executable, "-c", code, tmp_path / "scan"], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("True\n", "")
 
 
 def test_find_skips_clutter_unless_it_is_named(tmp_path):

@@ -72,7 +72,7 @@ def test_every_class_is_accepted_from_a_sender_of_only_jpeg_baseline(listen, spo
 
 
 def test_the_senders_first_usable_syntax_is_taken_and_other_classes_are_not(listen):
-    offers = [uid.MPEG2MPML, uid.JPEG2000Lossless, uid.ImplicitVRLittleEndian]
+    offers = [uid.MPEG2MPML, uid.JPEGExtended12Bit, uid.JPEG2000Lossless, uid.ImplicitVRLittleEndian]
     with listen() as (source, _), associate(source, (sop_classes.TOMOGRAPHY, offers), (uid.CTImageStorage,)) as link:
         assert [context.transfer_syntax for context in link.accepted_contexts] == [[uid.JPEG2000Lossless]]
 
