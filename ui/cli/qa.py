@@ -105,8 +105,10 @@ def drift(
         print(json.dumps({"drifted": bool(changed), "days": days, "signals": rows}))
         return
     _show([(signal.state.replace("_", " "), modality, signal.name, str(signal)) for modality, signal in signals])
-    judged = any(signal.state == "steady" for _, signal in signals)
-    quiet = "No drift." if judged else f"There were too few visits in the last {days} days to tell."
+    states = {signal.state for _, signal in signals}
+    quiet = "No drift where there are enough visits to tell." if "too_few" in states else "No drift."
+    if "steady" not in states:
+        quiet = f"There were too few visits in the last {days} days to tell."
     print("\n".join(dict.fromkeys(signal.advice for signal in changed)) or quiet)
 
 
