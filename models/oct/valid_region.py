@@ -95,7 +95,7 @@ def _inside_frame(grey: Pixels) -> Box:
     areas = [cv2.contourArea(outline) for outline in outlines]
     large = [outline for outline, area in zip(outlines, areas, strict=True) if area >= 0.15 * max(areas)]
     x, y, width, height = cv2.boundingRect(np.concatenate(large))
-    grown = 3  # what the majority vote wore off
+    grown = 1  # less than the vote wore off: a sliver of frame would pass for a layer, or fence a wedge in
     box = Box(
         max(x - grown, 0), max(y - grown, 0), min(x + width + grown, whole.right), min(y + height + grown, whole.bottom)
     )
@@ -104,7 +104,7 @@ def _inside_frame(grey: Pixels) -> Box:
 
 def _with_empty_vitreous(box: Box, content: Pixels) -> Box:
     """Give back rows that were trimmed only because a clean scan's vitreous is as flat as a frame."""
-    filled = np.count_nonzero(content[box.top : box.top + 3, box.left : box.right]) / (3 * (box.right - box.left))
+    filled = np.count_nonzero(content[box.top + 1 : box.top + 4, box.left : box.right]) / (3 * (box.right - box.left))
     if filled > 0.6:
         return box
     return Box(box.left, max(box.top - 16, 0), box.right, box.bottom)
