@@ -19,6 +19,8 @@ from sync.envelopes import Batch, Health, Reply
 from sync.link import Link
 
 RESULTS: tuple[Kind, ...] = ("case", "erasure", "verdict")
+_SEND_AGAIN = """UPDATE outbox SET state = 'queued'
+WHERE id IN (SELECT value FROM json_each(?)) AND kind = 'image' AND state = 'sent'"""
 
 
 @dataclass
@@ -78,6 +80,7 @@ def settle(clinic: Clinic, reply: Reply, report: Report) -> None:
         link = Link.require(store)
         if reply.known is not None and outbox.requeue_except(reply.known):
             report.notes.append("The centre was restored from a backup, so what it lost is sent again.")
+        store.execute(_SEND_AGAIN, [json.dumps(reply.lacking)])
         outbox.acknowledge(reply.stored, reply.receipt)
         for name, reason in reply.rejected.items():
             outbox.reject(name, reason)

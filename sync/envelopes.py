@@ -71,6 +71,8 @@ class Reply(Envelope):
     time: NaiveDatetime
     stored: list[Id] = []
     rejected: dict[Id, str] = {}
+    lacking: list[Id] = []
+    """Captures of these cases whose pictures the centre does not hold, though it may have acknowledged them."""
     receipt: ShortDigest | None = None
     """Covers `stored` and the verdicts in `mail`."""
     replaces: list[ShortDigest] = []

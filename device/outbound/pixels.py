@@ -96,9 +96,9 @@ def _field(photo: Pixels) -> Pixels:
     brightness = small if small.ndim == 2 else small.max(axis=2)
     lit = cv2.morphologyEx((brightness > 8).astype(np.uint8), cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
     outlines = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    field = np.zeros(photo.shape[:2], np.uint8)
+    height, width = photo.shape[:2]
+    field = np.zeros((height, width), np.uint8)
     # The ellipse keeps a part of the retina that blood has turned as dark as the corners.
-    height, width = field.shape
     cv2.ellipse(field, ((width / 2, height / 2), (width, height), 0), 1, cv2.FILLED)
     if outlines:
         hull = cv2.convexHull(max(outlines, key=cv2.contourArea))

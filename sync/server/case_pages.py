@@ -52,12 +52,11 @@ def picture(
     centre: TheCentre, session: TheSession, site: Site, uid: Uid, capture: Uid, frame: int, overlay: bool = False
 ) -> Response:
     with centre.read() as db:
-        case = review.find(db, site, uid)
-        webp = images.load(db, site, capture, frame, overlay) if capture in review.pictures(db, case) else None
+        webp = images.load(db, site, uid, capture, frame, overlay)
     if webp is None:
         raise NotFoundError("There is no such picture.")
     with centre.write() as db:
-        record(db, session.reviewer, "viewed a picture", f"{case.path}/{capture}/{frame}")
+        record(db, session.reviewer, "viewed a picture", f"/cases/{site}/{uid}/{capture}/{frame}")
     return Response(webp, media_type="image/webp")
 
 

@@ -23,7 +23,7 @@ def exchange(centre: Centre, device: Device, batch: Batch, mail_page: int | None
     records, rejected = _checked(batch.records)
     with centre.write(device.site) as db:
         _note_health(db, device, batch.health)
-        stored = _store(Ledger(centre, db, device.site), records, rejected)
+        stored = _store(ledger := Ledger(centre, db, device.site), records, rejected)
         letters = _mail(db, device.site, batch.cursor, mail_page)
         mine = select(receipts.c.receipt).where(receipts.c.device == device.id)
         restored = set(db.scalars(mine.where(receipts.c.receipt.in_(batch.receipts)))) != set(batch.receipts)
@@ -36,6 +36,7 @@ def exchange(centre: Centre, device: Device, batch: Batch, mail_page: int | None
             time=now(),
             stored=stored,
             rejected=rejected,
+            lacking=sorted(ledger.lacking),
             receipt=receipt,
             replaces=batch.receipts if receipt else [],
             known=list(db.scalars(mine)) if restored else None,

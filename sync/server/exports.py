@@ -70,7 +70,9 @@ def training_files(centre: Centre) -> Iterator[tuple[str, bytes]]:
             for result in case.head.captures:
                 labels = _labels(case, result)
                 with centre.read() as db:
-                    picture = images.load(db, case.row.site, result.capture, result.frame) if labels else None
+                    picture = (
+                        images.load(db, case.row.site, case.row.uid, result.capture, result.frame) if labels else None
+                    )
                 if labels and picture:
                     path, patient = f"images/{case.row.site}-{result.capture}.webp", f"p-{case.row.patient}"
                     field = FIELDS[str(result.modality)]

@@ -31,8 +31,8 @@ def append(centre: Centre, site: int, capture: str, digest: str, start: int, dat
     if start + len(data) > MAX_IMAGE_BYTES:
         raise TooLargeError(f"A capture's pictures may take {MAX_IMAGE_BYTES // 2**20} MB at most.")
     with centre.write(site) as db:
-        if (whole := records(db, site, [capture]).get(capture)) and whole.sha256 == digest:
-            return sum(picture.size for picture in whole.pictures)
+        if whole := _held(db, site, capture, digest):
+            return len(whole)
         db.execute(chunks.delete().where(_parts(site, capture), chunks.c.sha256 != digest))
         held = int(db.scalar(select(func.sum(func.length(chunks.c.data))).where(_parts(site, capture))) or 0)
         if start != held or not data:
@@ -50,29 +50,34 @@ def complete(ledger: Ledger, record: ImageRecord) -> bool:
         return True
     if not db.scalar(select(cases.c.consent).where(cases.c.site == site, cases.c.uid == record.case)):
         raise SyncError("the centre has no record of this visit's consent to share images")
-    held = records(db, site, [record.capture]).get(record.capture)
-    if held and (held.sha256 == record.sha256 or not record.pictures):  # a device may have freed its own copy since
-        return True
+    if not record.pictures and record.capture in records(db, site, record.case):
+        return True  # the device has freed its own copy since
+    data = _held(db, site, record.capture, record.sha256) or data
     if sha256(data) != record.sha256:
         return False
     pictures = [Stored(record, data).picture(picture.frame, picture.overlay) or b"" for picture in record.pictures]
     if sum(map(len, pictures)) != len(data) or any(webp[:4] + webp[8:12] != b"RIFFWEBP" for webp in pictures):
         raise SyncError("its pictures are not WebP files")
-    db.execute(images.delete().where(images.c.site == site, images.c.capture == record.capture))
-    db.execute(
-        images.insert(), {"site": site, "capture": record.capture, "body": record.model_dump_json(), "data": data}
-    )
+    key = {"site": site, "uid": record.case, "capture": record.capture}
+    db.execute(images.delete().filter_by(**key))
+    db.execute(images.insert(), key | {"body": record.model_dump_json(), "data": data})
     return True
 
 
-def records(db: Connection, site: int, captures: list[str]) -> dict[str, ImageRecord]:
-    query = select(images.c.capture, images.c.body).where(images.c.site == site, images.c.capture.in_(captures))
+def records(db: Connection, site: int, uid: str) -> dict[str, ImageRecord]:
+    """By capture, for those of a case whose pictures have arrived or were withheld."""
+    query = select(images.c.capture, images.c.body).filter_by(site=site, uid=uid)
     return {capture: ImageRecord.model_validate_json(body) for capture, body in db.execute(query)}
 
 
-def load(db: Connection, site: int, capture: str, frame: int, overlay: bool = False) -> bytes | None:
-    row = db.execute(select(images).where(images.c.site == site, images.c.capture == capture)).first()
+def load(db: Connection, site: int, uid: str, capture: str, frame: int, overlay: bool = False) -> bytes | None:
+    row = db.execute(select(images).filter_by(site=site, uid=uid, capture=capture)).first()
     return Stored(ImageRecord.model_validate_json(row.body), row.data).picture(frame, overlay) if row else None
+
+
+def _held(db: Connection, site: int, capture: str, digest: str) -> bytes | None:
+    blobs = db.scalars(select(images.c.data).filter_by(site=site, capture=capture)).all()
+    return next((blob for blob in blobs if sha256(blob) == digest), None)
 
 
 def _parts(site: int, capture: str) -> ColumnElement[bool]:

@@ -47,6 +47,8 @@ class Ledger:
 
     def __init__(self, centre: Centre, db: Connection, site: int) -> None:
         self.centre, self.db, self.site = centre, db, site
+        self.lacking: set[str] = set()
+        """Captures whose pictures the centre may have and has not, among the cases that changed."""
 
     def erased(self, uids: Collection[str]) -> set[str]:
         return set(self.db.scalars(select(erased.c.uid).where(erased.c.site == self.site, erased.c.uid.in_(uids))))
@@ -83,20 +85,15 @@ class Ledger:
     def erase(self, tombstone: Tombstone) -> None:
         if self.erased([tombstone.revision]):
             return
-        held = select(revisions.c.body).join(
-            cases, (cases.c.site == revisions.c.site) & (cases.c.head == revisions.c.revision)
-        )
-        captures = set(tombstone.captures)  # and those that a restored device has forgotten
-        for body in self.db.scalars(held.where(cases.c.site == self.site, cases.c.uid.in_(tombstone.cases))):
-            captures.update(result.capture for result in CaseRevision.model_validate_json(body).captures)
         uids = {*tombstone.cases, *tombstone.captures}  # an unassigned capture was a case of its own
         rows = [{"site": self.site, "uid": uid} for uid in (tombstone.revision, *uids)]
         self.db.execute(self.centre.insert(erased).on_conflict_do_nothing(), rows)
-        for table in (revisions, cases, verdicts):
+        for table in (revisions, cases, verdicts, images):
             self.db.execute(table.delete().where(table.c.site == self.site, table.c.uid.in_(uids)))
         # The row stays, because a device's cursor may point at it.
         self.db.execute(mail.update().where(mail.c.site == self.site, mail.c.uid.in_(uids)).values(body=None))
-        self._drop_images(captures)
+        for table in (images, chunks):
+            self.db.execute(table.delete().where(table.c.site == self.site, table.c.capture.in_(tombstone.captures)))
         self._post(tombstone, None)
         record(self.db, "device", "erased", f"{len(tombstone.cases)} cases")
 
@@ -104,9 +101,19 @@ class Ledger:
         row = {"site": self.site, "cursor": secrets.token_hex(8), "uid": uid, "body": item.model_dump_json()}
         self.db.execute(mail.insert(), row)
 
-    def _drop_images(self, captures: Collection[str]) -> None:
-        for table in (images, chunks) if captures else ():
-            self.db.execute(table.delete().where(table.c.site == self.site, table.c.capture.in_(captures)))
+    def _match_images(self, heads: Sequence[CaseRevision]) -> None:
+        """Delete the pictures that these cases may no longer show, and note those that they lack."""
+        allowed = {(head.case, result.capture) for head in heads if head.consent for result in head.captures}
+        query = select(images.c.uid, images.c.capture).filter_by(site=self.site)
+        held = {
+            (uid, capture)
+            for uid, capture in self.db.execute(query.where(images.c.uid.in_([head.case for head in heads])))
+        }
+        for uid, capture in held - allowed:
+            self.db.execute(images.delete().filter_by(site=self.site, uid=uid, capture=capture))
+        if private := [result.capture for head in heads if not head.consent for result in head.captures]:
+            self.db.execute(chunks.delete().where(chunks.c.site == self.site, chunks.c.capture.in_(private)))
+        self.lacking.update(capture for _, capture in allowed - held)
 
     def _refresh(self, uids: set[str], at_hand: Mapping[str, CaseRevision]) -> None:
         """Bring the `cases` rows of `uids` up to date."""
@@ -130,7 +137,7 @@ class Ledger:
         insert = self.centre.insert(cases)
         changes = {name: insert.excluded[name] for name in rows[0] if name not in ("site", "uid")}
         self.db.execute(insert.on_conflict_do_update(index_elements=["site", "uid"], set_=changes), rows)
-        self._drop_images([result.capture for head in heads if not head.consent for result in head.captures])
+        self._match_images(heads)
 
     def _row(self, head: CaseRevision, in_force: Mapping[tuple[str, str], str]) -> dict[str, Any]:
         received = now()

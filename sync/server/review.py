@@ -76,9 +76,7 @@ def other_visits(db: Connection, case: Case) -> list[Case]:
 
 
 def pictures(db: Connection, case: Case) -> dict[str, ImageRecord]:
-    """By capture, for those whose pictures have arrived or were withheld."""
-    captures = [result.capture for result in case.head.captures]
-    return images.records(db, case.row.site, captures) if case.head.consent else {}
+    return images.records(db, case.row.site, case.row.uid)
 
 
 def seen(case: Case, held: Mapping[str, ImageRecord]) -> list[CaptureResult]:

@@ -54,7 +54,7 @@ def serve(
         print(f"The centre is at http{'s' * bool(certificate)}://{name}:{listener.getsockname()[1]}", flush=True)
         if not reviewers.exist(centre):
             print("Nobody can log in yet. Run `retriage server add-reviewer NAME`.", file=sys.stderr)
-        options = OPTIONS | {"ssl_certfile": certificate, "ssl_keyfile": key}
+        options: dict[str, Any] = OPTIONS | {"ssl_certfile": certificate, "ssl_keyfile": key}
         if workers == 1:
             uvicorn.Server(uvicorn.Config(app.create_app(centre, webhook), **options)).run([listener])
             return

@@ -139,8 +139,16 @@ chunks = Table(
     _required("data", LargeBinary),
 )
 
+# By case as well, because consent is a visit's: a restored device may file the same capture twice.
 images = Table(
-    "images", metadata, _site(primary_key=True), _key("capture"), _required("body"), _required("data", LargeBinary)
+    "images",
+    metadata,
+    _site(primary_key=True),
+    _key("uid"),
+    _key("capture"),
+    _required("body"),
+    _required("data", LargeBinary),
+    Index("images_of_capture", "site", "capture"),
 )
 
 releases = Table(

@@ -101,7 +101,7 @@ def test_an_upload_resumes_after_a_restart(site, server, link, monkeypatch):
     starts = [int(start) for start in re.findall(rb"start=(\d+)", link.up)]
     assert starts[:6] == [0, 2048, 4096, 6144, 0, 8192]
     with server.centre.read() as db:
-        assert images.load(db, 1, capture.id, 0)[8:12] == b"WEBP"
+        assert images.load(db, 1, capture.case, capture.id, 0)[8:12] == b"WEBP"
 
 
 def test_nothing_is_lost_or_doubled_when_half_of_the_connections_are_cut(site, server, link):

@@ -78,3 +78,16 @@ def test_a_damaged_foreign_or_revoked_file_is_refused(site, server, trip, tmp_pa
         access.revoke(server.centre, device.id)
     with pytest.raises(AccessError):
         trip()
+
+
+def test_a_capture_that_is_moved_while_its_file_is_away_still_gets_its_pictures(site, server, trip, tmp_path):
+    wrong, right = site.visit("wrong"), site.visit("right")
+    courier.write_results(site.home, tmp_path / "results")
+    centre_side.receive(server.centre, tmp_path / "results", tmp_path / "answers")
+    moved, unknown = site.get(wrong).captures
+    site.clinic.tray.move(moved.id, right)
+    site.clinic.tray.move(unknown.id, None)
+    courier.read_answers(site.home, tmp_path / "answers")
+    trip()
+    trip()
+    assert [row.uid for row in server.rows("images")] == [right] * 3

@@ -131,7 +131,7 @@ def _busy_centre(folder: Path, database: str, devices: int, results: int) -> Ite
 
             page("/")
             with ThreadPoolExecutor(devices) as pool:
-                started, during = time.perf_counter(), []
+                started, during = time.perf_counter(), list[float]()
                 runs = [pool.submit(device, token) for token in tokens]
                 while not during or not all(run.done() for run in runs):
                     during.append(page("/"))

@@ -95,7 +95,7 @@ def patch(
     pictures: Sequence[Pixels], hard: Sequence[Spot], masks: Sequence[Pixels], random: np.random.Generator
 ) -> tuple[Pixels, Pixels]:
     if hard and random.random() < 0.35:
-        index, row, column, reduction = hard[random.integers(len(hard))]
+        index, row, column, reduction = hard[int(random.integers(len(hard)))]
     else:
         index, reduction = int(random.integers(len(pictures))), 2 ** random.uniform(-1, 2)
         # Half of the patches lie towards the middle, where the retina is.
@@ -113,7 +113,7 @@ def patch(
     image = np.clip(255 - image if random.random() < 0.06 else image, 0, 255)
     label = np.zeros((PATCH, PATCH), np.float32)
     for _ in range(random.choice([0, 0, 1, 1, 2])):
-        _write(image, label, masks[random.integers(len(masks))], random)
+        _write(image, label, masks[int(random.integers(len(masks)))], random)
     if random.random() < 0.2:
         image = cv2.GaussianBlur(image, (3, 3), random.uniform(0.4, 0.9))
     pixels = image.astype(np.uint8)
@@ -143,7 +143,7 @@ def train(fonts: Path, graph: Path, manifests: Sequence[Path], seed: int = 0) ->
     torch.manual_seed(seed)
     random = np.random.default_rng(seed)
     pictures, masks = backgrounds(manifests, 500, random), words(fonts, 6000, random)
-    model = network().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = network().to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 8e-3, total_steps=STEPS, pct_start=0.1)
     hard: list[Spot] = []

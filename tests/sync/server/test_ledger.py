@@ -106,3 +106,11 @@ def test_one_in_twenty_cleared_visits_is_drawn_and_dates_at_the_limit_are_stored
     drawn = [row for row in server.rows("cases") if row.waiting]
     assert 50 < len(drawn) < 160  # 100, give or take five standard deviations
     assert {(row.wanted, row.consent) for row in drawn} == {("spot check", True)}
+
+
+def test_a_capture_that_a_restored_device_files_again_keeps_its_pictures(server):
+    token, case = server.token(), made_up()
+    server.send(token, case, upload(server, case))
+    tray = {"revision": random_id(), "case": case.captures[0].capture, "patient": None, "consent": False}
+    server.send(token, case.model_copy(update=tray))
+    assert [row.uid for row in server.rows("images")] == [case.case]

@@ -86,7 +86,7 @@ def test_a_reviewer_answers_a_flagged_visit(home, server, page):
     site.sync()
     assert site.get(case).answer.verdict.diagnoses == {"R": ("wet age-related macular degeneration",), "L": ("normal",)}
     page.get_by_role("link", name="Fleet").click()
-    expect(page.locator("#stations tr").last).to_contain_text("50% 1 of 2")
+    expect(page.locator("#stations tr").last).to_contain_text("50% (1 of 2)")
     expect(page.locator("#classes")).to_contain_text("Age-related macular degeneration")
     page.get_by_role("link", name="Export").click()
     with page.expect_download() as download:
