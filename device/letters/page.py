@@ -14,6 +14,8 @@ from PIL.Image import Image
 from device.errors import DeviceError
 from device.letters.fonts import Font, covering, visible
 
+Paper = tuple[float, float]
+A4, A5 = (210, 297), (148, 210)  # mm
 MARGIN = 14  # mm
 _BODY = "body"
 _LINE = 0.47  # mm of line for each point of type
@@ -28,7 +30,7 @@ class Document:
 
 
 class Page(FPDF):
-    def __init__(self, paper: str, faces: dict[str, Font], scale: float) -> None:
+    def __init__(self, paper: Paper, faces: dict[str, Font], scale: float) -> None:
         super().__init__(format=paper)
         self.scale = scale
         self.unprintable: set[str] = set()
@@ -113,7 +115,7 @@ class Page(FPDF):
         return family
 
 
-def one_page(paper: str, title: str, write: Callable[[Page], None]) -> Document:
+def one_page(paper: Paper, title: str, write: Callable[[Page], None]) -> Document:
     """Set in smaller type until it fits: nothing is cut off, and there is no second sheet to lose."""
     with TemporaryDirectory() as folder:
         faces = {style: _unpack(name, Path(folder)) for style, name in (("", "figo"), ("B", "figbo"))}

@@ -10,7 +10,7 @@ from device import files
 from device.clinic import Clinic
 from device.errors import DeviceError
 from device.letters import slip
-from device.letters.page import one_page
+from device.letters.page import A4, A5, one_page
 from device.letters.referral import Referral, pictured
 from device.pictures import picture
 from device.settings import Settings
@@ -38,8 +38,8 @@ def make(clinic: Clinic, case: str, operator: str = "") -> Papers:
         raise DeviceError("Assign this capture to a patient first.")
     referral = Referral(visit, intake, site, clinic.table().signed, _pictures(clinic, visit))
     documents = {
-        "letter": one_page("A4", referral.title, referral.write),
-        "slip": one_page("A5", "Patient's slip", lambda page: slip.write(page, visit, intake, site)),
+        "letter": one_page(A4, referral.title, referral.write),
+        "slip": one_page(A5, "Patient's slip", lambda page: slip.write(page, visit, intake, site)),
     }
     paths = {name: clinic.home.letters / f"{case}-{name}.pdf" for name in documents}
     # In one transaction, so that a correction or an erasure cannot slip in and leave a stale letter behind.

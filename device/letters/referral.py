@@ -15,7 +15,7 @@ from device.urgency import DISCLAIMER
 from device.visit import Stored, Visit
 
 _GUTTER = 6  # mm
-_PICTURE_HEIGHT = 50  # mm
+_PICTURE_HEIGHT = 66  # mm
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,7 @@ class Referral:
         if result.status == "graded":
             for kind, text in wording.describe(result):
                 headline = kind in ("finding", "clear")
-                page.say(
-                    f"Flag. {text}" if kind == "flag" else text, 9.5 if headline else 8.5, bold=headline, width=width
-                )
+                page.say(text, 9.5 if headline else 8.5, bold=headline, width=width)
 
     def _small_print(self, page: Page) -> None:
         visit, signed = self.visit, self.signed
@@ -120,7 +118,7 @@ def distinct(visit: Visit, eye: Eye | None) -> list[Stored]:
     chosen: dict[object, Stored] = {}
     for capture in [capture for capture in captures if capture.result.status == "graded"] or captures[:1]:
         reading = capture.result.reading
-        chosen.setdefault((reading.modality, wording.gist(capture.result)), capture)
+        chosen.setdefault((reading.modality, wording.gist(capture.result), wording.names(reading.candidates)), capture)
     return list(chosen.values())
 
 

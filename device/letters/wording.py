@@ -72,12 +72,12 @@ def describe(result: Result) -> Iterator[tuple[Kind, str]]:
     if reading.candidates:
         yield "detail", f"Could also be: {', '.join(map(_weighed, reading.candidates))}"
     for flag in reading.flags:
-        yield "flag", f"{flag.name.replace('_', ' ').capitalize()}: {flag.reason}"
+        yield "flag", f"Flag, {flag.name.replace('_', ' ')}: {flag.reason}"
 
 
 def by_importance(captures: Iterable[Stored]) -> list[Stored]:
     """Most urgent first, then flagged, then newest."""
-    return sorted([*captures][::-1], key=lambda one: (-rank(one.result.urgency), not one.result.review))
+    return sorted(captures, key=lambda one: (rank(one.result.urgency), one.result.review))[::-1]
 
 
 def measurements(intake: Intake) -> Iterator[tuple[str, str]]:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rich.traceback import Traceback
 from textual import work
 from textual.app import App, SystemCommand
 from textual.screen import Screen
@@ -103,6 +104,10 @@ class RetriageApp(App[None]):
             self._announced.add(notice)
             self.notify(notice, severity="warning", timeout=15, markup=False)
 
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which hold patients' names."""
+        self.panic(Traceback(show_locals=False))
+
     def _alarm_closed(self, _: object) -> None:
         self._alarm = None
         self.main.reload()
@@ -147,6 +152,14 @@ class RetriageApp(App[None]):
 
     def action_backup(self) -> None:
         self.main.ask(Backup(self.desk))
+
+    def action_fire(self) -> None:
+        def fire() -> None:
+            from firmware_bridge import trigger
+
+            trigger.fire(self.desk.clinic.home.spool)
+
+        self._in_background(fire)
 
     def action_sync(self) -> None:
         def sync() -> object:

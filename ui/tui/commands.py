@@ -35,6 +35,7 @@ FOR_A_VISIT = (
 )
 FOR_THE_STATION = (
     Command("search", "Search all visits by id or name", "ctrl+f"),
+    Command("app.fire", "Take a picture, through a serial bridge board", "ctrl+t"),
     Command("app.operator", "Say who is working"),
     Command("app.export", "Export visits to a spreadsheet (CSV)"),
     Command("app.sync", "Sync with the centre now"),

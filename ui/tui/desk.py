@@ -1,7 +1,7 @@
 """Reads what the main screen shows. Everything here blocks, so it runs in workers."""
 
 import getpass
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, tzinfo
 from typing import Literal, get_args
 
@@ -36,6 +36,7 @@ class Board:
     view: View
     today: date
     counts: Counts
+    """Its tray leaves out what is on offer to the open visit."""
     current: Visit | None
     shown: Visit | None
     rows: list[Visit]
@@ -94,13 +95,14 @@ class Desk:
         chosen = self.clinic.cases.find(view.chosen) if view.chosen else None
         if chosen and not (chosen.intake or chosen.captures):  # it has left the tray
             chosen = None
-        latest = self.clinic.cases.where("in_tray ORDER BY since DESC, rowid DESC LIMIT 1")
+        counts = worklist.counts()
         offered = {capture.id for capture in current.offered} if current else set()
+        latest = self.clinic.cases.where("in_tray ORDER BY since DESC LIMIT ?", len(offered) + 1)
         stray = next((case for case in latest if case.id not in offered), None)
         return Board(
             view=view,
             today=today,
-            counts=worklist.counts(),
+            counts=replace(counts, tray=counts.tray - len(offered)),
             current=current,
             shown=chosen or current or (stray if stray and stray.day == today else None),
             rows=self._rows(view),

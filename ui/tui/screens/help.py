@@ -26,7 +26,7 @@ class Help(Reader):
         keys = [*((command.key_name, command.title) for command in COMMANDS if command.key), *_MOVING.items()]
         banners = {
             **{level.upper(): action for level, action in ACTIONS.items() if level != "observation"},
-            "NOTHING FOUND": ACTIONS["observation"],
+            "NO REFERRAL": ACTIONS["observation"],
             "NOT CLEARED": "Something is missing or doubtful. Never say all is well",
         }
         lines = [

@@ -39,12 +39,12 @@ class Letter(Form):
         self.attempt(self._make, self._made, "Making the letter…")
 
     def save(self) -> str:
-        letter, _ = self._ready().copy_to(Path(self.typed("folder")))
+        letter, _ = self._current().copy_to(Path(self.typed("folder")))
         self.desk.folder = self.typed("folder")
         return f"The letter and slip are in {letter.parent}."
 
     def action_print(self) -> None:
-        self.attempt(self._print, self.saved, "Sending to the printer…")
+        self.attempt(self._send, self.saved, "Sending to the printer…")
 
     def _make(self) -> "Papers":
         from device.letters.papers import make
@@ -58,7 +58,7 @@ class Letter(Form):
         self.query_one("#made", Text).show_lines(lines)
         self.say(papers.warning or "", fault=bool(papers.warning))
 
-    def _ready(self) -> "Papers":
+    def _current(self) -> "Papers":
         """Made again if the visit has changed while this dialog was open."""
         if (
             self.papers is None
@@ -68,10 +68,10 @@ class Letter(Form):
             self.papers = self._make()
         return self.papers
 
-    def _print(self) -> str:
+    def _send(self) -> str:
         if not shutil.which("lp"):
             raise DeviceError("No printer is set up on this computer. Copy the files to a folder instead.")
-        papers = self._ready()
+        papers = self._current()
         try:
             subprocess.run(["lp", papers.letter, papers.slip], check=True, capture_output=True, timeout=_PRINT_SECONDS)
         except subprocess.SubprocessError as error:

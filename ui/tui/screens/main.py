@@ -114,8 +114,8 @@ class MainScreen(VisitActions):
         return self.Loaded(board, health)
 
     def on_main_screen_loaded(self, loaded: Loaded) -> None:
-        before, self.health = self.board, loaded.health
-        if loaded.board is not before:
+        before, settings, self.health = self.board, self.health.settings, loaded.health
+        if loaded.board is not before or loaded.health.settings != settings:
             self.board = loaded.board
             self._show_board(moved=self.board.view != before.view)
             self._notice_stray(before)
@@ -126,7 +126,7 @@ class MainScreen(VisitActions):
         if not stray or self.board.counts.tray <= before.counts.tray or stray.captures[0].doubt == "taken_back":
             return
         if self.board.current is None:
-            # The last patient's "nothing found" must not stay up while someone else is being imaged.
+            # The last patient's "no referral" must not stay up while someone else is being imaged.
             self.go_to(replace(self.view, chosen=None))
         elif doubt := stray.captures[0].doubt:
             self.notify(f"A capture went to the tray. {DOUBTS[doubt]}", severity="warning", timeout=10, markup=False)

@@ -77,12 +77,12 @@ class Move(Form):
         options: dict[str, _Move] = {}
         if not query and not capture.unassigned:
             own = clinic.cases.get(capture.case)
-            options[f"Stays with {_line(own)}"] = partial(self._attach, own)
+            options[f"Stays with {_line(own)}"] = partial(self._give_to, own)
             options["Not known: put it in the tray"] = self._take_back
             visits = [visit for visit in visits if visit.id != own.id]
         elif not query and capture.offered_to:
             options["Not known: leave it in the tray"] = self._take_back
-        options |= {_line(visit): partial(self._attach, visit) for visit in visits}
+        options |= {_line(visit): partial(self._give_to, visit) for visit in visits}
         same_day = bool(exact) and exact[0].day == capture.received_at.date()
         if query and not same_day and clinic.visits.current() is None:
             options[f"Open a new visit for {query}"] = partial(self._open, query)
@@ -90,13 +90,13 @@ class Move(Form):
             options["Nobody's, such as a test shot: dismiss it"] = self._dismiss
         return options, same_day or not (query or capture.unassigned)
 
-    def _attach(self, visit: Visit, eye: Eye | None) -> str:
+    def _give_to(self, visit: Visit, eye: Eye | None) -> str:
         clinic = self.desk.clinic
         clinic.tray.move(self._capture.id, visit.id, eye, self.desk.signature)
         return f"{_line(visit)} is now: {clinic.cases.get(visit.id).assessment.headline}"
 
     def _open(self, patient_id: str, eye: Eye | None) -> str:
-        return self._attach(self.desk.clinic.visits.open(patient_id, self.desk.signature), eye)
+        return self._give_to(self.desk.clinic.visits.open(patient_id, self.desk.signature), eye)
 
     def _take_back(self, eye: Eye | None) -> str:
         self.desk.clinic.tray.move(self._capture.id, None, eye, self.desk.signature)

@@ -116,7 +116,7 @@ class Pictures(Dialog[None]):
     def _show_pane(self, name: str, capture: Stored | None, frame: int | None) -> None:
         caption = "No earlier picture of this kind and eye."
         if capture:
-            what = f"{wording.kind_of(capture.result)}, {wording.eye_of(capture)}, {wording.day(capture.received_at)}"
+            what = f"{wording.day(capture.received_at)}, {wording.eye_of(capture)}, {wording.kind_of(capture.result)}"
             caption = f"{what}\n{wording.sentence_case(wording.gist(capture.result))}"
         self.query_one(f"#{name} .caption", Text).show(caption)
         self.query_one(f"#{name} Picture", Picture).show(capture, frame, self._overlaid)
@@ -142,7 +142,7 @@ class Pictures(Dialog[None]):
             return "Lines divide the regions. Boxes mark what may be lesions."
         if self._slice != reading.frame:
             return f"Slice {reading.frame + 1} decided the result, and has the overlay: press Home."
-        return "Colour shows where the model looked (LayerCAM). It is not an outline of disease."
+        return "Colour is where the model looked (LayerCAM), not an outline of disease."
 
 
 def _counterpart(capture: Stored, earlier: Visit | None) -> Stored | None:

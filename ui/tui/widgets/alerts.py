@@ -27,11 +27,10 @@ def _faults(health: Health) -> Iterator[str | None]:
 
 def _chores(board: Board) -> Iterator[str]:
     counts, current = board.counts, board.current
-    offered = len(current.offered) if current else 0
-    if offered and (board.view.tab != "visit" or board.shown is not current):
+    if current and current.offered and (board.view.tab != "visit" or board.shown is not current):
         yield "New capture to confirm: press Esc"
-    if counts.tray > offered:
-        yield f"Tray: {counts.tray - offered} with no patient"
+    if counts.tray:
+        yield f"Tray: {counts.tray} with no patient"
     if counts.new_verdicts:
         yield f"Reviews: {counts.new_verdicts} newly answered"
     if counts.overdue:

@@ -9,7 +9,6 @@ from models.reading import Reading
 from ui.tui.widgets.text import Text
 
 _HEAT = ((10, "bold white on #b91c1c"), (3, "bold black on #f97316"), (1, "black on #fde047"))
-_SIGNS = {"ODE": "disc oedema", "ODP": "disc pallor", "ICDR": "enlarged cup"}
 
 
 class Atlas(Text):
@@ -18,6 +17,8 @@ class Atlas(Text):
 
 
 def _lines(reading: Reading) -> Iterator[str | Content]:
+    from models.iedss.lesion_atlas import DISC_SIGNS  # loads OpenCV
+
     regions = {name: counts for name, counts in reading.atlas.items() if name != "disc"}
     kinds = [kind for kind in LESION_NAMES if any(counts and counts.get(kind) for counts in regions.values())]
     yield Content.styled(f"{'Region':<7}" + "".join(f"{name:>3}" for name in regions), "bold")
@@ -27,7 +28,7 @@ def _lines(reading: Reading) -> Iterator[str | Content]:
             for counts in regions.values()
         )
         yield Content.assemble(f"{kind or 'All':<7}", *cells)
-    if signs := [_SIGNS.get(sign, sign) for sign in reading.atlas.get("disc") or ()]:
+    if signs := [DISC_SIGNS.get(sign, sign) for sign in reading.atlas.get("disc") or ()]:
         yield f"At the disc: {', '.join(signs)}"
     legend = [*(f"{kind} {LESION_NAMES[kind]}" for kind in kinds), "· none found", "? not in the photo"]
     yield Content.styled(",  ".join(legend), "$text-muted")

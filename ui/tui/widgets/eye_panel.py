@@ -13,12 +13,12 @@ from device.visit import EyeState, Stored
 from ui.tui.widgets.picture import Picture
 from ui.tui.widgets.text import Text
 
-_LOOKS: dict[wording.Kind, tuple[str, str]] = {
-    "finding": ("", "bold"),
-    "clear": ("", "bold $text-success"),
-    "failure": ("", "bold $text-warning"),
-    "detail": ("", ""),
-    "flag": ("Flag. ", "$text-warning"),
+_LOOKS: dict[wording.Kind, str] = {
+    "finding": "bold",
+    "clear": "bold $text-success",
+    "failure": "bold $text-warning",
+    "detail": "",
+    "flag": "$text-warning",
 }
 
 
@@ -47,12 +47,10 @@ def _lines(captures: Sequence[Stored], state: EyeState | None) -> Iterator[Conte
         yield Content.styled("MISSING: not imaged", "bold $text-warning")
     elif state and state.state == "retake":
         yield Content.styled(f"RETAKE: {state.failures} of {RETAKES} tries failed", "bold $text-warning")
-        yield Content(state.advice)
     elif state and state.state == "ungradable":
         yield Content.styled(f"UNGRADABLE. Tries: {state.failures}", "bold $text-warning")
     for capture in captures:
         if capture.result.status == "graded" or state is None:
             yield Content.styled(f"{wording.kind_of(capture.result)}, {capture.received_at:%H:%M}", "$text-muted")
             for kind, text in wording.describe(capture.result):
-                prefix, style = _LOOKS[kind]
-                yield Content.styled(prefix + text, style)
+                yield Content.styled(text, _LOOKS[kind])

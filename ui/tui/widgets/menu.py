@@ -8,13 +8,14 @@ from textual.widgets import OptionList
 
 class Menu(OptionList):
     def __init__(self, labels: Sequence[str] = ()) -> None:
+        self._labels: Sequence[str] = ()
         super().__init__(compact=True)
         self.show(labels)
 
     def show(self, labels: Sequence[str]) -> None:
-        self._labels = labels
-        self.set_options(Content(f"  {label}") for label in labels)
-        self.highlighted = None
+        self._labels = ()
+        self.set_options([Content(f"  {label}") for label in labels])
+        self.highlighted, self._labels = None, labels
 
     def watch_highlighted(self, highlighted: int | None) -> None:
         super().watch_highlighted(highlighted)

@@ -97,4 +97,4 @@ class CameraStep(Step):
     def _report(self, camera: CameraSettings, result: tuple[bool, str]) -> None:
         self._tested, (works, detail) = camera, result
         then = "Press Enter to save." if works else "Correct it, or press Enter to save it as it is."
-        self.say(f"{detail} {then}", fault=not works)
+        self.say(f"{detail}\n{then}", fault=not works)

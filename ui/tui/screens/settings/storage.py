@@ -2,6 +2,7 @@
 
 from textual.app import ComposeResult
 
+from device.errors import DeviceError
 from ui.tui.screens.settings.step import Step
 from ui.tui.widgets.field import Box, Field
 from ui.tui.widgets.text import Text
@@ -17,4 +18,8 @@ class StorageStep(Step):
         yield Field("Warn below, GB", Box(f"{storage.warn_below_gb:g}", id="warn", required=True))
 
     def save(self) -> None:
-        self.store(storage={"keep_images_days": self.typed("days") or None, "warn_below_gb": self.typed("warn")})
+        try:
+            days, warn = int(self.typed("days")) if self.typed("days") else None, float(self.typed("warn"))
+        except ValueError as error:
+            raise DeviceError("Write both as plain numbers, such as 365 and 5.") from error
+        self.store(storage={"keep_images_days": days, "warn_below_gb": warn})
