@@ -13,14 +13,15 @@ from watchdog.observers import Observer
 
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats.files import is_clutter
-from firmware_bridge.routes.folder_intake import Intake
+from firmware_bridge.routes.folder_intake import Intake, Pending
 from firmware_bridge.routes.folder_ledger import Ledger, Stamp
 from firmware_bridge.routes.folder_patrol import ROUND_SECONDS, Patrol, Sighting
 from firmware_bridge.settings import FolderSettings
 from firmware_bridge.source import Source
 from firmware_bridge.spool import Spool
 
-_BUSY_TICK = 0.05
+_BUSY_TICK = 0.03
+_MOST_YIELDS = 10
 _News = queue.SimpleQueue[tuple[float, events.FileSystemEvent | list[Sighting] | Exception]]
 
 
@@ -38,13 +39,14 @@ class FolderSource(Source):
         if self.spool.folder.resolve().is_relative_to(self._root.resolve()):
             raise BridgeError("The export folder holds the station's own data. Choose another folder.")
         news: _News = queue.SimpleQueue()
+        local_writes = threading.Event()
         with ExitStack() as stack:
             ledger = stack.enter_context(closing(Ledger(self.spool.folder / "folder.db", self._root)))
             intake = Intake(self._settings, self.spool, ledger)
-            stack.enter_context(_kernel_events(self._root, news))
+            stack.enter_context(_kernel_events(self._root, news, local_writes))
             patrol = Patrol(str(self._root), max(self._checked, ledger.checked))
             unmounted = self._take_stock(patrol.survey(), ledger, intake, identity)
-            stack.enter_context(_patrolling(patrol, news))
+            stack.enter_context(_patrolling(patrol, news, local_writes))
             while not self._stopping.is_set():
                 self._report_progress(intake, patrol, unmounted)
                 looked = self._take_news(news, intake)
@@ -112,12 +114,13 @@ class FolderSource(Source):
 
 
 @contextmanager
-def _kernel_events(root: Path, news: _News) -> Iterator[None]:
+def _kernel_events(root: Path, news: _News, local_writes: threading.Event) -> Iterator[None]:
     """What writers on this computer do. The patrol finds the rest."""
 
     class Handler(events.FileSystemEventHandler):
         def dispatch(self, event: events.FileSystemEvent) -> None:
             news.put((time.time(), event))
+            local_writes.set()
 
     observer = Observer()
     kinds = [events.FileCreatedEvent, events.FileModifiedEvent, events.FileClosedEvent, events.FileMovedEvent]
@@ -131,13 +134,17 @@ def _kernel_events(root: Path, news: _News) -> Iterator[None]:
 
 
 @contextmanager
-def _patrolling(patrol: Patrol, news: _News) -> Iterator[None]:
-    """In a thread of its own, so that no finished file waits while a vast folder is listed."""
+def _patrolling(patrol: Patrol, news: _News, local_writes: threading.Event) -> Iterator[None]:
+    """No finished file should wait while a vast folder is listed. So this has a thread, and yields to local writes."""
     done = threading.Event()
 
     def run() -> None:
         try:
             while not done.wait(ROUND_SECONDS):
+                for _ in range(_MOST_YIELDS):
+                    if local_writes.is_set():
+                        local_writes.clear()
+                        done.wait(0.5)
                 news.put((time.time(), patrol.round()))
         except Exception as error:
             news.put((time.time(), error))
@@ -154,16 +161,26 @@ def _apply(event: events.FileSystemEvent, when: float, intake: Intake) -> None:
     if event.is_directory:
         return
     if event.event_type == events.EVENT_TYPE_MOVED:
-        before = intake.pending.pop(path, None)
-        file = intake.notice(os.fsdecode(event.dest_path), when)
-        file.began, file.writing = (before.began, before.writing or False) if before else (when, False)
-    elif event.event_type == events.EVENT_TYPE_CREATED:
-        file = intake.notice(path, when)
+        file = intake.pending[os.fsdecode(event.dest_path)] = intake.pending.pop(path, Pending(when))
+        file.stamp, file.writing = None, bool(file.writing)
+        return
+    file = intake.notice(path, when)
+    if event.event_type == events.EVENT_TYPE_CREATED:
         if file.writing is None:  # The patrol may have seen it first, and could only guess the time.
             file.began, file.writing = when, False
-    elif event.event_type in (events.EVENT_TYPE_MODIFIED, events.EVENT_TYPE_CLOSED):
-        file = intake.notice(path, when)
-        file.writing, file.next_try = event.event_type == events.EVENT_TYPE_MODIFIED, 0
+    elif event.event_type == events.EVENT_TYPE_CLOSED:
+        file.writing, file.next_try, file.closed_size = False, 0, _size(path)
+    elif event.event_type == events.EVENT_TYPE_MODIFIED:
+        # Before watchdog 7, which needs Python 3.11, setting a closed file's time is reported as a write.
+        file.writing = file.writing or file.closed_size is None or file.closed_size != _size(path)
+
+
+def _size(path: str) -> int:
+    """-1 for a file that has gone."""
+    try:
+        return Path(path).stat().st_size
+    except OSError:
+        return -1
 
 
 def identify_folder(path: Path) -> str:

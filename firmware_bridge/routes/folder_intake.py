@@ -17,7 +17,7 @@ from firmware_bridge.routes.folder_ledger import Ledger, Stamp
 from firmware_bridge.settings import FolderSettings
 from firmware_bridge.spool import Origin, Spool, copy_export
 
-QUIET_SECONDS = 0.15
+QUIET_SECONDS = 0.1
 """After a writer on this computer has closed the file."""
 PATIENCE_SECONDS = 30.0
 """A file that stays unfinished for this long is passed on, to be reported as unreadable."""
@@ -36,6 +36,7 @@ class Pending:
     next_try: float = 0.0
     writing: bool | None = None
     """None when its writer cannot be seen, as on a share."""
+    closed_size: int | None = None
     trouble: str = ""
     parts: Sequence[Path] = ()
 

@@ -2,7 +2,7 @@ import errno
 import os
 import shutil
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -29,7 +29,7 @@ def exports(tmp_path):
 def events(request, monkeypatch):
     """A share is a folder about whose writers the kernel says nothing."""
     if request.param == "share":
-        monkeypatch.setattr(route, "_apply", lambda *_: None)
+        monkeypatch.setattr(route, "_kernel_events", lambda *_: nullcontext())
 
 
 @pytest.fixture
