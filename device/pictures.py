@@ -76,6 +76,7 @@ def _with_heat(canvas: Pixels, heat: Floats) -> Pixels:
 
 
 def _with_regions(canvas: Pixels, anatomy: Anatomy, width: int) -> Pixels:
+    width = max(1, min(width, round(anatomy.disc_diameter / 30)))  # the regions are small on an ultra-wide photo
     *borders, disc = (np.rint(line).astype(np.int32) for line in regions.outlines(anatomy))
     grid = canvas.copy()
     cv2.polylines(grid, borders, False, WHITE, width, cv2.LINE_AA)

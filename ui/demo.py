@@ -161,8 +161,8 @@ class Demo:
                 if capture.offered_to or not (capture.eye or capture.unassigned):
                     clinic.tray.confirm(capture.id, eye, OPERATOR)
                 reading = capture.result.reading
-                notes = (capture.result.message, reading.summary, *(f"Flag: {flag.reason}" for flag in reading.flags))
-                yield f"{EYES[eye].capitalize()} eye. {' '.join(filter(None, notes))}"
+                notes = filter(None, (reading.summary, *(f"Flag: {flag.reason}" for flag in reading.flags)))
+                yield "\n    ".join([f"{EYES[eye].capitalize()} eye. {capture.result.message}", *notes])
         yield _banner(clinic.cases.get(case))
         clinic.visits.close(case, OPERATOR)
 
