@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from device import bundles
 from device.home import Home
 from device.triage import Table
+from firmware_bridge.phantoms import fundus
 from firmware_bridge.phantoms.oct import draw
 from models.bundle import Bundle
 from models.engine import Engine
@@ -68,6 +69,21 @@ def test_learns_a_class_that_had_no_images_and_will_not_forget_it(manifest, home
     assert bundles.active(Home(home)).hash == overlay.hash
     assert CliRunner().invoke(app, ["adapt", "--remove"]).exit_code == 0
     assert bundles.active(Home(home)).hash == shipped.hash
+
+
+def test_photos_learn_a_class_that_had_no_images_and_a_dry_run_installs_nothing(tmp_path, home, grade):
+    """Drawn retinopathy stands in for a vitreous haemorrhage."""
+    for split, patients in (("train", 12), ("test", 5)):
+        for kind, label in (("normal", "Normal"), ("dr", "Vitreous haemorrhage")):
+            (folder := tmp_path / "site" / split / label).mkdir(parents=True)
+            for seed in range(patients):
+                cv2.imwrite(str(folder / f"{seed}.jpg"), fundus.draw(kind, 100 * patients + seed)[..., ::-1])
+    outcome = adapt(Home(home), read_manifest(tmp_path / "site"), grade, install=False)
+    (comparison,) = outcome.comparisons
+    assert (comparison.modality, outcome.new_classes) == ("fundus", ["VH (iedss)"])
+    assert comparison.before["classes"]["VH"]["auc"].value == 0.5
+    assert comparison.after["classes"]["VH"]["auc"].value > 0.8
+    assert bundles.active(Home(home)).parent is None
 
 
 def test_refuses_an_overlay_that_misses_more(manifest, home, grade):

@@ -16,6 +16,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from models.arrays import Floats
 from models.codes import LESION_NAMES
+from models.iedss.lesion_atlas import DISC_SIGNS
 from tools.evaluate import calibration, tables
 from tools.evaluate.cases import Case
 from tools.evaluate.cohort import Cohort
@@ -23,6 +24,7 @@ from tools.statistics.calibration import reliability
 
 FEWEST_POINTS = 16
 MOST_POINTS = 3000
+_SIGNS = (*LESION_NAMES, *DISC_SIGNS)
 _COLOURS = [colormaps["tab20"](shade) for shade in (*range(0, 20, 2), *range(1, 20, 2))]
 
 
@@ -85,9 +87,7 @@ def _vector(case: Case) -> Floats | None:
     reading = case.result.reading
     if case.example.modality == "oct":
         return reading.features if reading.modality == "oct" else None
-    counts = [
-        (reading.atlas[region] or {}).get(lesion, 0) for region in sorted(reading.atlas) for lesion in LESION_NAMES
-    ]
+    counts = [(reading.atlas[region] or {}).get(lesion, 0) for region in sorted(reading.atlas) for lesion in _SIGNS]
     return np.log1p(counts) if counts else None
 
 
