@@ -23,9 +23,16 @@ HOSTILE = "<script>alert(1)</script> | *x*"
 def manifest(tmp_path):
     rows = ["path,split,label,source,patient"]
     for seed, (kind, label, split) in enumerate(
-        [("normal", "NORMAL", "val"), ("amd", "AMD", "val"), ("normal", "NORMAL", "train")]
-        + [("normal", "NORMAL", "test"), ("hole", "MH", "test"), ("dark", "DR", "test")]
-        + [("normal", "AMD", "volume"), ("amd", "AMD", "volume")]
+        [
+            ("normal", "NORMAL", "val"),
+            ("amd", "AMD", "val"),
+            ("normal", "NORMAL", "train"),
+            ("normal", "NORMAL", "test"),
+            ("hole", "MH", "test"),
+            ("dark", "DR", "test"),
+            ("normal", "AMD", "volume"),
+            ("amd", "AMD", "volume"),
+        ]
     ):
         cv2.imwrite(str(tmp_path / f"{seed}.png"), draw(kind, seed))
         rows.append(f"{seed}.png,{split},{label},{HOSTILE if kind == 'hole' else 'clinic'},{split}")
