@@ -58,7 +58,14 @@ def batch(clinic: Clinic, link: Link, records: Sequence[dict[str, Any]]) -> Batc
 
 
 def payloads(entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    return [json.loads(entry.payload) for entry in entries if entry.payload]
+    return [json.loads(entry.payload, object_hook=_without_blanks) for entry in entries if entry.payload]
+
+
+def _without_blanks(fields: dict[str, Any]) -> dict[str, Any]:
+    """Every field of these has a blank default. Elsewhere, as in an atlas, a null means something."""
+    if fields.get("kind") == "case" or fields.keys() & {"capture", "code"}:
+        return {name: value for name, value in fields.items() if value not in (None, [], {})}
+    return fields
 
 
 def prepare_image(clinic: Clinic, entry: Entry) -> tuple[ImageRecord, bytes] | None:

@@ -91,7 +91,8 @@ class Progress(Envelope):
 
 
 def pack(envelope: BaseModel) -> bytes:
-    return gzip.compress(envelope.model_dump_json().encode(), 6, mtime=0)
+    empty = {name for name, value in envelope if value in (None, [], {})}
+    return gzip.compress(envelope.model_dump_json(exclude=empty).encode(), 6, mtime=0)
 
 
 def unpack(body: bytes) -> bytes:

@@ -40,12 +40,12 @@ def sync(centre: TheCentre, device: TheDevice, packed: Annotated[bytes, Depends(
         batch = Batch.model_validate_json(unpack(packed))
     except ValueError as error:
         raise SyncError("The centre could not read that batch.") from error
-    return Response(pack(exchange(centre, device, batch)), media_type="application/gzip")
+    return Response(pack(exchange(centre, device, batch)))
 
 
 @router.get("/ping")
 def ping(device: TheDevice, nonce: Annotated[str, Query(pattern="^[0-9a-f]{16}$")]) -> Response:
-    return Response(pack(Reply(nonce=nonce, site=device.site_name, time=now())), media_type="application/gzip")
+    return Response(pack(Reply(nonce=nonce, site=device.site_name, time=now())))
 
 
 @router.put("/images/{capture}/{digest}")

@@ -36,10 +36,11 @@ def queue(
     with centre.read() as db:
         found, counts = review.queue(db, number, site)
         names = db.execute(select(sites.c.id, sites.c.name).order_by(sites.c.folded)).all()
-    pages = max(-(-sum(counts.values()) // review.PAGE), 1)
-    return page(
-        "queue", session, cases=found, counts=counts, sites=names, site=site, number=number, pages=pages, sent=sent
+    more = len(found) == review.PAGE and (
+        review.COUNT_TO in counts.values() or sum(counts.values()) > number * review.PAGE
     )
+    values = {"cases": found, "counts": counts, "cap": review.COUNT_TO, "sites": names, "more": more}
+    return page("queue", session, site=site, number=number, sent=sent, **values)
 
 
 @router.get("/cases/{site}/{uid}")

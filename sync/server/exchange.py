@@ -33,7 +33,7 @@ def exchange(centre: Centre, device: Device, batch: Batch, mail_page: int | None
         return Reply(
             nonce=batch.nonce,
             site=device.site_name,
-            time=now(),
+            time=now().replace(microsecond=0),
             stored=stored,
             rejected=rejected,
             lacking=sorted(ledger.lacking),

@@ -17,6 +17,8 @@ from sync.server.ledger import URGENCIES, Ledger
 from sync.server.tables import cases, revisions, sites, verdicts
 
 PAGE = 50
+COUNT_TO = 1000
+"""At each level, so that the page costs no more when the queue is long."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,14 @@ def queue(db: Connection, page: int = 1, site: int | None = None) -> tuple[list[
     ids = db.scalars(select(cases.c.id).where(*waiting).order_by(*order).limit(PAGE).offset(PAGE * (page - 1))).all()
     rows = db.execute(whole_cases().where(cases.c.id.in_(ids)).order_by(*order))
     found = [Case.of(row) for row in rows]
-    counts = db.execute(
-        select(cases.c.rank, func.count()).where(*waiting).group_by(cases.c.rank).order_by(cases.c.rank)
+    levels = (
+        select(cases.c.id).where(*waiting, cases.c.rank == place).order_by(*order).limit(COUNT_TO)
+        for place in range(len(URGENCIES))
     )
-    return found, {URGENCIES[place]: count for place, count in counts}
+    counts = db.execute(
+        select(*(select(func.count()).select_from(level.subquery()).scalar_subquery() for level in levels))
+    ).one()
+    return found, {urgency: count for urgency, count in zip(URGENCIES, counts, strict=True) if count}
 
 
 def find(db: Connection, site: int, uid: str) -> Case:

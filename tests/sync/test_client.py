@@ -120,7 +120,7 @@ def test_nothing_is_lost_or_doubled_when_half_of_the_connections_are_cut(site, s
 
 
 def test_nothing_is_lost_or_doubled_when_both_ends_are_killed(site, server, link, tmp_path):
-    sync_rig.enqueue(site.clinic, 2500)
+    sync_rig.enqueue(site.clinic, 4000)
     link.cuts = 0.3
     assert sync_rig.drain_through_kills(site.clinic, link, tmp_path, server.database, kills=2) == 2
     assert sorted(sync_rig.stored_revisions(server.centre)) == site.revisions

@@ -110,7 +110,7 @@ def stored_revisions(centre: Centre) -> list[str]:
 
 def drain_through_kills(clinic: Clinic, link: BadLink, folder: Path, database: str, kills: int) -> int:
     """Run `retriage sync` until the queue is empty, killing each end in turn while it shrinks. Returns the kills."""
-    killed, step, deadline = 0, clinic.outbox.queued() // (2 * kills), time.monotonic() + 900
+    killed, step, deadline = 0, clinic.outbox.queued() // (3 * kills), time.monotonic() + 900
     server = client = None
     try:
         while queued := clinic.outbox.queued():

@@ -29,7 +29,8 @@ def test_the_queue_is_by_urgency_then_deadline_and_in_pages(server, browser):
     server.send(token, *reversed(cases))
     assert server.queue() == [case.case for case in cases[: review.PAGE]]
     assert (cases[-1].case in browser.get("/").text, cases[-1].case in browser.get("/?page=2").text) == (False, True)
-    assert "0 visits waiting" in browser.get("/?site=2").text
+    assert ("page=2" in browser.get("/").text, "page=3" in browser.get("/?page=2").text) == (True, False)
+    assert ">0 visits waiting" in browser.get("/?site=2").text
 
 
 def test_a_flag_without_consent_is_referred_and_never_queued(site, server):
