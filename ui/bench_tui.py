@@ -34,7 +34,7 @@ _BETWEEN_KEYS = 0.15  # seconds: a quick typist
 _RIGHT, _LEFT, _DOWN, _UP, _F2, _ESC = "\x1b[C", "\x1b[D", "\x1b[B", "\x1b[A", "\x1bOQ", "\x1b[27u"
 _ROUND = (
     *(("typing", "ZQXJ"[length - 1], "ZQXJ"[:length]) for length in range(1, 5)),
-    ("typing", "\x15", "type or scan"),
+    ("typing", "\x15", "or scan it"),
     ("changing list", _RIGHT, "[Today"),
     *(("moving in a list", key, "> ") for key in (_DOWN, _DOWN, _UP)),
     ("changing list", _LEFT, "[Visit"),

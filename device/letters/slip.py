@@ -61,6 +61,6 @@ def advice(visit: Visit) -> list[str]:
 
 def _if_unanswered(due: date, level: Urgency) -> str:
     return (
-        f"An eye doctor will look at your pictures. If you have not heard from us by {wording.day(due)}, "
+        f"Your pictures are waiting for an eye doctor. If you have not heard from us by {wording.day(due)}, "
         f"see an eye doctor at the hospital {WHEN[level]} of that day."
     )

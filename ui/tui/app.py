@@ -1,6 +1,7 @@
 """Opens the store, sets the station up on its first run, keeps it running, and raises the alarm."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -40,7 +41,6 @@ class RetriageApp(App[None]):
     TITLE = "Retriage"
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]  # noqa: RUF012
 
     def __init__(
         self,
@@ -66,6 +66,8 @@ class RetriageApp(App[None]):
         return self.main
 
     def on_mount(self) -> None:
+        if not self.is_headless:
+            gc.freeze()  # a full collection would walk every imported module, and hold up a key for 100 ms
         if self._setting_up:
             self._set_up()
 
@@ -80,14 +82,12 @@ class RetriageApp(App[None]):
 
     @work
     async def _set_up(self) -> None:
-        self.main.add_class("setting-up")
         place = 0
         while 0 <= place < len(FIRST_RUN):
             step = FIRST_RUN[place](self.desk, await asyncio.to_thread(self.desk.settings), (place + 1, len(FIRST_RUN)))
             place += 1 if await self.push_screen_wait(step) else -1
         if place < 0:
             self.exit()
-        self.main.remove_class("setting-up")
         self._setting_up = False
 
     def on_main_screen_loaded(self, loaded: MainScreen.Loaded) -> None:

@@ -30,6 +30,7 @@ FOR_A_VISIT = (
     Command("still_here", "Confirm the open visit after a restart", "f9"),
     Command("outcome", "Record the referral's outcome: told, attended or lost", "f9", "Outcome"),
     Command("finish", "Finish the visit", "f12", "Finish"),
+    Command("revisit", "Open a visit for this patient again", "ctrl+o"),
     Command("history", "Show who changed what in this visit"),
     Command("erase", "Erase this patient, here and at the centre"),
 )

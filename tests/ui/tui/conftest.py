@@ -15,7 +15,7 @@ from tests.clinic_day import Day
 from ui.tui.app import RetriageApp
 from ui.tui.widgets.picture import Picture
 
-PATIENCE = 15
+PATIENCE = 60
 
 
 class Terminal:

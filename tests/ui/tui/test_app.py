@@ -35,6 +35,7 @@ async def test_the_first_run_needs_no_file_editing(day, terminal, tmp_path):
             await screen.type(centre.url, "enter")
             await screen.type(centre.invite("Hill Clinic"), "enter")
             await screen.sees("No visit is open", "Hill Clinic")
+            await screen.open_visit("A")
             await screen.until(lambda: started)
     assert (started[0].site.emergency_phone, started[0].camera.folder.path) == ("555 0100", tmp_path)
     assert day.clinic.table().signed.by == "The clinician"

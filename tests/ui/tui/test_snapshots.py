@@ -35,7 +35,7 @@ async def test_a_visit(day, terminal, snapshot, size):
         assert await screen.still() == snapshot(name="idle")
         await screen.type("P-7", "enter")
         await screen.sees("Ask whether")
-        await screen.press("f2")
+        await screen.press("f8")
         assert await screen.still() == snapshot(name="details")
         await screen.press("enter")
         day.capture(BLURRED, "R", "P-7")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from device.intake import Intake
 from tests.clinic_day import BLURRED, DOUBTFUL, NORMAL, OCCLUSION, VOLUME, WET_AMD
 from ui.tui.commands import COMMANDS
 from ui.tui.widgets.picture import Picture
@@ -17,11 +18,11 @@ async def test_a_normal_visit_takes_five_keys_with_consent_and_a_camera_that_sen
     async with terminal() as screen:
         await screen.type(" p-1 ", "enter")
         await screen.sees("Ask whether")
-        await screen.press("f2", "enter")
+        await screen.press("f8", "enter")
         for key in ("f5", "f6"):
             await screen.back()
             day.capture()
-            await screen.sees("Is it p-1's?")
+            await screen.sees("Is this p-1?")
             assert not screen.shows("NO REFERRAL")
             await screen.press(key)
         await screen.sees("NO REFERRAL", "Cannot rule out: retinal artery occlusion", "no regulator")
@@ -37,7 +38,7 @@ async def test_details_are_saved_as_typed_and_a_mistake_is_named(day, terminal):
         await screen.sees("Ask whether")
         await screen.press(*["down"] * 4, "space", "escape")
         await screen.sees("A symptom is ticked")
-        await screen.press("f3", "down", "down", "down")
+        await screen.press("f7", "down", "down", "down")
         for text in (name, "555 0101", "1950", "1.0"):
             await screen.type(text, "down")
         await screen.press("enter")
@@ -48,7 +49,10 @@ async def test_details_are_saved_as_typed_and_a_mistake_is_named(day, terminal):
         await screen.press("right")
         await screen.sees("[Today", "[red]1 ([bold]Ann[/]")
         await screen.type("2", "enter")
-        await screen.sees("[@click=app.quit]x[/] \\) was left")
+        await screen.sees("Ask whether", ") was left")
+        await screen.press("enter")
+        await screen.back()
+    assert day.of("2").intake == Intake(patient_id="2"), "nothing is left over from the last patient"
     assert day.of("[RED]1").intake.name == name
 
 
@@ -212,6 +216,16 @@ async def test_an_emergency_is_lowered_only_with_a_name_a_reason_and_a_clinician
         await screen.type("The doctor", "enter")
         await screen.sees("URGENT", "Lowered by The doctor")
     assert day.clinic.cases.history(day.of("A").id)[-1].operator == "The operator"
+
+
+async def test_a_visit_that_is_not_cleared_can_be_raised(day, terminal):
+    async with terminal() as screen:
+        await screen.open_visit("A")
+        await screen.press("f8")
+        await screen.sees("(•) not cleared")
+        await screen.press("right", "right", "enter")
+        await screen.type("The operator", "enter")
+        await screen.sees("SOON", "Raised by The operator")
 
 
 async def test_pictures_step_through_a_volume_and_switch_the_overlay(day, terminal):

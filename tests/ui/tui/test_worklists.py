@@ -39,8 +39,13 @@ async def test_search_shows_an_old_visit_without_opening_it(day, terminal):
         day.capture()
         await screen.sees("New capture to confirm")
         await screen.press("f5", "escape")
-        await screen.sees("Is it NOW's?")
-    assert len(day.of("OLD").captures) == 2
+        await screen.sees("Is this NOW?")
+        await screen.press("ctrl+f")
+        await screen.type("old")
+        await screen.until(lambda: screen.app.main.board.view.query == "old")
+        await screen.press("ctrl+o")
+        await screen.sees("Ask whether", "Zoë Müller")
+    assert [len(visit.captures) for visit in day.clinic.worklist.of_patient("OLD")] == [0, 2]
 
 
 async def test_a_verdict_is_announced_until_it_is_read(day, terminal):

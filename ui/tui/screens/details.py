@@ -15,6 +15,9 @@ from ui.tui.widgets.text import Text
 from ui.tui.widgets.tick import Tick
 
 _DIABETES = {None: "not known", True: "yes", False: "no"}
+_PLAIN = {"patient_id": "", "name": "", "contact": "phone or address", "birth_year": ""}
+_PER_EYE = {"acuity": "such as 6/12", "pressure": "mmHg"}
+_HINTS = _PLAIN | {f"{name}_{eye}": hint for name, hint in _PER_EYE.items() for eye in EYES}
 
 
 class Details(Form):
@@ -22,43 +25,53 @@ class Details(Form):
         ("Enter", "Save"),
         ("↑↓", "Move"),
         ("Space", "Tick"),
-        ("F2", "Consent"),
-        ("F3", "Diabetes"),
+        ("F7", "Diabetes"),
+        ("F8", "Consent"),
         ("Esc", "Cancel"),
     )
-    BINDINGS: ClassVar[list[BindingType]] = [("f2", "consent", "Consent"), ("f3", "diabetes", "Diabetes")]
+    BINDINGS: ClassVar[list[BindingType]] = [("f8", "consent", "Consent"), ("f7", "diabetes", "Diabetes")]
 
-    def __init__(self, desk: Desk, case: str, intake: Intake) -> None:
-        super().__init__(desk, wording.who(intake))
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "")
+        self._diabetes: Pick[bool | None] = Pick(_DIABETES, None)
+        self._consent = Tick("Agrees to share the pictures with the eye centre", id="consent")
+        self._symptoms = {key: Tick(label, id=key) for key, label in SYMPTOMS.items()}
+        self.boxes = {name: Box(hint=hint, id=name, required=name == "patient_id") for name, hint in _HINTS.items()}
+
+    def fill(self, case: str, intake: Intake) -> "Details":
+        """One form serves every patient, since building it takes longer than a key may. So this sets all of it."""
         self._case, self._intake = case, intake
-        self._diabetes = Pick(_DIABETES, intake.diabetes)
-        self._consent = Tick("Agrees to share the pictures with the eye centre", intake.consent, id="consent")
-        self._symptoms = {key: Tick(label, key in intake.symptoms, id=key) for key, label in SYMPTOMS.items()}
+        values = {name: str(getattr(intake, name) or "") for name in _PLAIN}
+        values |= {f"acuity_{eye}": acuity for eye, acuity in intake.acuity.items()}
+        values |= {f"pressure_{eye}": f"{mmhg:g}" for eye, mmhg in intake.pressure.items()}
+        for name, box in self.boxes.items():
+            box.value = values.get(name, "")
+        for symptom, tick in self._symptoms.items():
+            tick.value = symptom in intake.symptoms
+        self._consent.value = intake.consent
+        self._diabetes.action_choose(list(_DIABETES).index(intake.diabetes))
+        self.set_focus(None)  # so that it starts at the first symptom
+        self.reopen(wording.who(intake))
+        return self
 
     def body(self) -> ComposeResult:
-        intake = self._intake
         yield Text("Ask whether the patient has:", classes="section")
         yield from self._symptoms.values()
         yield self._consent
         yield Field("Diabetes", self._diabetes)
-        yield Field("Name", Box(intake.name, id="name"))
-        yield Field("Contact", Box(intake.contact, "phone or address", id="contact"))
-        yield Field("Birth year", Box(intake.birth_year, id="birth_year"))
-        pressures = {eye: f"{mmhg:g}" for eye, mmhg in intake.pressure.items()}
-        for name, values, hint in (("acuity", intake.acuity, "such as 6/12"), ("pressure", pressures, "mmHg")):
-            pairs = [
-                (Text(side, classes="side"), Box(values.get(eye), hint, id=f"{name}_{eye}"))
-                for eye, side in EYES.items()
-            ]
-            yield Field(name.capitalize(), *pairs[0], *pairs[1])
-        yield Field("Patient id", Box(intake.patient_id, id="patient_id", required=True))
+        for name in ("name", "contact", "birth_year"):
+            yield Field(name.replace("_", " ").capitalize(), self.boxes[name])
+        for name in _PER_EYE:
+            right, left = ((Text(side, classes="side"), self.boxes[f"{name}_{eye}"]) for eye, side in EYES.items())
+            yield Field(name.capitalize(), *right, *left)
+        yield Field("Patient id", self.boxes["patient_id"])
 
     def save(self) -> None:
         self.desk.clinic.visits.update(
             self._case,
             self.desk.signature,
-            **{name: self.typed(name) for name in ("patient_id", "name", "contact", "birth_year")},
-            **{name: {eye: self.typed(f"{name}_{eye}") for eye in EYES} for name in ("acuity", "pressure")},
+            **{name: self.typed(name) for name in _PLAIN},
+            **{name: {eye: self.typed(f"{name}_{eye}") for eye in EYES} for name in _PER_EYE},
             diabetes=self._diabetes.value,
             symptoms=[symptom for symptom, tick in self._symptoms.items() if tick.value],
             consent=self._consent.value,

@@ -5,6 +5,7 @@ from typing import ClassVar, TypeVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical, VerticalScroll
+from textual.content import Content
 from textual.screen import ModalScreen
 
 from ui.tui.widgets.key_bar import Key, KeyBar
@@ -19,7 +20,7 @@ class Dialog(ModalScreen[T | None]):
 
     def __init__(self, heading: str) -> None:
         super().__init__()
-        self.heading = heading
+        self.heading, self.message = Text(heading, id="heading"), Text(id="message")
         self._leaving: tuple[T | None] | None = None
 
     def body(self) -> ComposeResult:
@@ -27,17 +28,21 @@ class Dialog(ModalScreen[T | None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(id="dialog"):
-            yield Text(self.heading, id="heading")
+            yield self.heading
             with VerticalScroll(id="body", can_focus=False):
                 yield from self.body()
             with Vertical(id="foot"):
-                yield Text(id="message")
+                yield self.message
                 yield KeyBar(self.KEYS)
 
     def say(self, message: str, fault: bool = False) -> None:
-        line = self.query_one("#message", Text)
-        line.set_class(fault, "fault")
-        line.show(f"! {message}" if fault else message)
+        self.message.show(Content.styled(f"! {message}", "bold $text-error") if fault else message)
+
+    def reopen(self, heading: str) -> None:
+        """Readies an installed dialog to be shown again."""
+        self._leaving = None
+        self.heading.show(heading)
+        self.say("")
 
     def leave(self, result: T | None = None) -> None:
         """Textual dismisses only the top screen, and an emergency can come up over any dialog: wait for that."""

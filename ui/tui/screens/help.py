@@ -29,7 +29,7 @@ class Help(Reader):
             "NO REFERRAL": ACTIONS["observation"],
             "NOT CLEARED": "Something is missing or doubtful. Never say all is well",
         }
-        lines = [
+        lines: list[str | Content] = [
             *(_title("A visit"), *_VISIT),
             *("", _title("Keys"), *(_row(key, does, 9) for key, does in keys)),
             *("", _title("The banner"), *(_row(word, means, 15) for word, means in banners.items())),

@@ -142,7 +142,7 @@ class MainScreen(VisitActions):
         self.query_one(TabBar).show_tabs(board.view.tab, board.counts)
         self._visit.display, self._list.display = self.in_full, not self.in_full
         if self.in_full:
-            self._visit.show(board, self.health.settings.site)
+            self._visit.show(board, self.health)
             if board.shown and board.shown.new_verdict and board.view.chosen and self.is_active:
                 self.mark_seen(board.shown)
         else:
@@ -162,7 +162,7 @@ class MainScreen(VisitActions):
     def on_entry_entered(self, event: Entry.Entered) -> None:
         if self.view.tab != "search" and event.text.strip():
             self._entry.value = self._entry.value.removeprefix(event.text)
-            self.open_visit(event.text, self.board.current)
+            self.open_visit(event.text)
         elif self.board.view == replace(self.view, query=event.text.strip()):  # else the rows are out of date
             self.on_visit_list_clicked()
 

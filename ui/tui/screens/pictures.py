@@ -37,7 +37,7 @@ class Pictures(Dialog[None]):
     ]
 
     def __init__(self, desk: Desk, visit: Visit) -> None:
-        super().__init__(wording.who(visit.intake) if visit.intake else "Unassigned capture")
+        super().__init__("")
         self._desk, self._visit = desk, visit
         self._captures = [*visit.offered, *wording.by_importance(visit.captures)]
         self._index = 0
@@ -46,7 +46,7 @@ class Pictures(Dialog[None]):
         self._earlier: Visit | None = None
 
     def compose(self) -> ComposeResult:
-        yield Text(id="heading")
+        yield self.heading
         with Horizontal(id="panes"):
             for name in ("then", "now"):
                 with Vertical(id=name):
@@ -54,7 +54,7 @@ class Pictures(Dialog[None]):
                     yield Picture(self._desk.clinic.store.images)
         yield Atlas()
         yield Text(id="slices")
-        yield Text(id="message")
+        yield self.message
         yield KeyBar()
 
     def on_mount(self) -> None:
@@ -91,9 +91,8 @@ class Pictures(Dialog[None]):
         capture = self._captures[self._index]
         result, reading = capture.result, capture.result.reading
         unsure = ", NOT YET CONFIRMED" if capture in self._visit.offered else ""
-        self.query_one("#heading", Text).show(
-            f"{self.heading}{unsure}: capture {self._index + 1} of {len(self._captures)}"
-        )
+        whose = wording.who(self._visit.intake) if self._visit.intake else "No patient yet"
+        self.heading.show(f"{whose}{unsure}: capture {self._index + 1} of {len(self._captures)}")
         self._show_pane("now", capture, self._slice)
         self.query_one("#then").display = self._comparing
         if self._comparing:

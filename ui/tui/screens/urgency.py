@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 
 from device.errors import DeviceError
 from device.letters import wording
-from device.urgency import ACTIONS, LEVELS
+from device.urgency import ACTIONS, LEVELS, Urgency
 from device.visit import Visit
 from ui.tui.desk import Desk
 from ui.tui.screens.form import Form
@@ -19,21 +19,26 @@ class ChangeUrgency(Form):
     def __init__(self, desk: Desk, visit: Visit) -> None:
         super().__init__(desk, f"Urgency of {wording.who(visit.intake) if visit.intake else ''}")
         self._visit = visit
-        self._level = Pick({level: level for level in LEVELS}, visit.assessment.urgency or "soon")
+        now = visit.assessment.urgency
+        levels: dict[Urgency | None, str] = {level: level for level in LEVELS if now or level != "observation"}
+        self._level = Pick(levels if now else {None: "not cleared"} | levels, now)
 
     def body(self) -> ComposeResult:
         yield Text(f"Now: {self._visit.assessment.headline}", classes="section")
         yield self._level
-        yield Text(ACTIONS[self._level.value], id="meaning", classes="note")
+        yield Text(self._meaning(), id="meaning", classes="note")
         yield Field("Your name", Box(self.desk.operator, id="operator", required=True))
         yield Field("Reason", Box("", "needed to lower it", id="reason"))
         yield Field("Clinician", Box("", "who decided, to lower an emergency", id="clinician"))
 
     def on_pick_changed(self) -> None:
-        self.query_one("#meaning", Text).show(ACTIONS[self._level.value])
+        self.query_one("#meaning", Text).show(self._meaning())
+
+    def _meaning(self) -> str:
+        return ACTIONS[self._level.value] if self._level.value else "Not referred, and not cleared"
 
     def save(self) -> None:
-        if self._level.value == self._visit.assessment.urgency:
+        if self._level.value is None or self._level.value == self._visit.assessment.urgency:
             raise DeviceError("That is the urgency already. Choose another with ← and →.")
         names = self.typed("operator"), self.typed("reason"), self.typed("clinician")
         self.desk.clinic.visits.override(self._visit.id, self._level.value, *names)

@@ -40,6 +40,11 @@ class VisitActions(Screen[None]):
         self._clinic = desk.clinic
         self._answered: Stored | None = None
         self._in_turn = asyncio.Lock()
+        self._details = Details(desk)
+        self._to_question: Visit | None = None
+
+    def on_mount(self) -> None:
+        self.app.install_screen(self._details, "details")
 
     @property
     def subject(self) -> Visit | None:
@@ -73,6 +78,8 @@ class VisitActions(Screen[None]):
                 return bool(visit.intake) and visit.assessment.referred and not visit.needs_confirming
             case "finish":
                 return visit.is_open
+            case "revisit":
+                return bool(visit.intake) and not visit.is_open
         return action == "history" or visit.intake is not None
 
     @work(group="writes")
@@ -97,8 +104,9 @@ class VisitActions(Screen[None]):
 
         self.app.push_screen(dialog, closed)
 
-    def open_visit(self, patient_id: str, previous: Visit | None) -> None:
+    def open_visit(self, patient_id: str) -> None:
         def open_it() -> tuple[Visit, Visit | None]:
+            previous = self._clinic.visits.current()
             visit = self._clinic.visits.open(patient_id, self.desk.signature)
             return visit, previous and self._clinic.cases.find(previous.id)
 
@@ -111,15 +119,21 @@ class VisitActions(Screen[None]):
             if assessment.todo or (assessment.referred and not (previous.handling.letter or previous.handling.outcome)):
                 message = f"{wording.who(previous.intake)} was left {assessment.headline}. {assessment.action}"
                 self.notify(message, severity="warning", timeout=10, markup=False)
-        if visit.intake and self.is_active:
-            self.ask(Details(self.desk, visit.id, visit.intake))
+        self._to_question = visit
+        self.on_screen_resume()
+
+    def on_screen_resume(self) -> None:
+        """The symptoms are asked even if an emergency came up just as the visit opened."""
+        if (visit := self._to_question) and visit.intake and self.app.screen is self:
+            self._to_question = None
+            self.ask(self._details.fill(visit.id, visit.intake))
 
     def mark_seen(self, visit: Visit) -> None:
         self.perform(partial(self._clinic.visits.mark_verdict_seen, visit))
 
     def action_details(self) -> None:
         if (visit := self.subject) and visit.intake:
-            self.ask(Details(self.desk, visit.id, visit.intake))
+            self.ask(self._details.fill(visit.id, visit.intake))
 
     def action_pictures(self) -> None:
         if visit := self.subject:
@@ -172,6 +186,10 @@ class VisitActions(Screen[None]):
         if visit := self.subject:
             self.go_to(View(chosen=visit.id))  # finishing can change the answer, so it stays in sight
             self.perform(partial(self._clinic.visits.close, visit.id, self.desk.signature))
+
+    def action_revisit(self) -> None:
+        if (visit := self.subject) and visit.intake:
+            self.open_visit(visit.intake.patient_id)
 
     def action_history(self) -> None:
         def lines(case: str) -> list[str]:

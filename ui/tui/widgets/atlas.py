@@ -31,12 +31,12 @@ def _lines(reading: Reading) -> Iterator[str | Content]:
     if signs := [DISC_SIGNS.get(sign, sign) for sign in reading.atlas.get("disc") or ()]:
         yield f"At the disc: {', '.join(signs)}"
     legend = [*(f"{kind} {LESION_NAMES[kind]}" for kind in kinds), "· none found", "? not in the photo"]
-    yield Content.styled(",  ".join(legend), "$text-muted")
+    yield Content.styled(",  ".join(legend), "$foreground-muted")
 
 
 def _cell(count: int | None) -> Content:
     if not count:
-        return Content.styled("  ?" if count is None else "  ·", "$text-muted")
+        return Content.styled("  ?" if count is None else "  ·", "$foreground-muted")
     return Content.styled(
         f"{count:>3}" if count < 100 else "99+", next(look for least, look in _HEAT if count >= least)
     )

@@ -22,7 +22,8 @@ def where_to(assessment: Assessment, site: Site) -> str:
 class Banner(Text):
     def show_visit(self, visit: Visit, site: Site) -> None:
         assessment = visit.assessment
-        self.set_classes(assessment.urgency or "open")
+        if not self.has_class(look := assessment.urgency or "open"):
+            self.set_classes(look)
         self.show_lines(
             [
                 Content.styled(f"{mark(assessment)} {assessment.headline}", "bold"),

@@ -25,7 +25,7 @@ _LOOKS: dict[wording.Kind, str] = {
 class EyePanel(VerticalGroup):
     def __init__(self, images: Images, *, id: str) -> None:
         super().__init__(id=id)
-        self._picture = Picture(images)
+        self._picture = Picture(images, cropped=True)
         self._words = Text(classes="words")
 
     def compose(self) -> ComposeResult:
@@ -51,6 +51,6 @@ def _lines(captures: Sequence[Stored], state: EyeState | None) -> Iterator[Conte
         yield Content.styled(f"UNGRADABLE. Tries: {state.failures}", "bold $text-warning")
     for capture in captures:
         if capture.result.status == "graded" or state is None:
-            yield Content.styled(f"{wording.kind_of(capture.result)}, {capture.received_at:%H:%M}", "$text-muted")
+            yield Content.styled(f"{wording.kind_of(capture.result)}, {capture.received_at:%H:%M}", "$foreground-muted")
             for kind, text in wording.describe(capture.result):
                 yield Content.styled(text, _LOOKS[kind])

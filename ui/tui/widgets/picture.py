@@ -20,9 +20,10 @@ _LONG_SIDE = 1400 if _GRAPHICS else 400
 
 
 class Picture(Container):
-    def __init__(self, images: Images, *, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self._images = images
+    def __init__(self, images: Images, cropped: bool = False) -> None:
+        """`cropped` leaves out the dark above and below a scan's retina, where there are few rows to spare."""
+        super().__init__()
+        self._images, self._cropped = images, cropped
         self._wanted: tuple[str, int | None, bool] | None = None
         self.loading_frame = False
 
@@ -45,7 +46,7 @@ class Picture(Container):
     @work(exclusive=True)
     async def _load(self, capture: Stored | None, frame: int | None, overlaid: bool) -> None:
         try:
-            self._draw(capture and await asyncio.to_thread(self._read, capture, frame, overlaid))
+            self._draw(await asyncio.to_thread(self._read, capture, frame, overlaid) if capture else None)
         except DeviceError as error:
             self._draw(None, str(error))
         self.loading_frame = False
@@ -54,6 +55,11 @@ class Picture(Container):
         from device.pictures import picture  # OpenCV is too slow to load before the first frame
 
         image = Image.fromarray(picture(self._images, capture, frame, overlaid))
+        reading = capture.result.reading
+        if self._cropped and reading.modality == "oct" and reading.retina:
+            _, top, _, bottom = reading.retina
+            margin = (bottom - top) // 8
+            image = image.crop((0, max(0, top - margin), image.width, min(image.height, bottom + margin)))
         image.thumbnail((_LONG_SIDE, _LONG_SIDE))
         return image
 

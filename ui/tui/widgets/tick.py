@@ -12,9 +12,9 @@ class Tick(Widget, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [("space", "tick", "Tick")]
     value = reactive(False)
 
-    def __init__(self, label: str, value: bool = False, *, id: str) -> None:
+    def __init__(self, label: str, *, id: str) -> None:
         super().__init__(id=id)
-        self._label, self.value = label, value
+        self._label = label
 
     def render(self) -> Content:
         return Content(f"{'>' if self.has_focus else ' '} [{'x' if self.value else ' '}] {self._label}")

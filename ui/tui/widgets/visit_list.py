@@ -55,7 +55,7 @@ def _review(visit: Visit, _: date) -> str:
 
 def _stray(visit: Visit, _: date) -> str:
     capture = visit.captures[0]
-    return f"{wording.kind_of(capture.result)}, {wording.eye_of(capture)}"
+    return wording.kind_of(capture.result) + (f", {wording.eye_of(capture)}" if capture.eye else "")
 
 
 def _doubt(visit: Visit, _: date) -> str:
@@ -76,7 +76,7 @@ COLUMNS: dict[Tab, tuple[Column, ...]] = {
         Column("Outcome", 8, lambda visit, _: visit.handling.outcome or "NOT TOLD"),
         Column("Contact", 14, lambda visit, _: visit.intake.contact if visit.intake else "", 2),
     ),
-    "tray": (_URGENCY, _WHEN, Column("Capture", 22, _stray, 1), Column("Why it is here", 25, _doubt, 2)),
+    "tray": (_URGENCY, _WHEN, Column("Capture", 19, _stray, 1), Column("Why it is here", 29, _doubt, 2)),
 }
 _EMPTY = {
     "today": "Nobody has been screened today.",

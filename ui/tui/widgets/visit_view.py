@@ -12,7 +12,7 @@ from device.settings import Site
 from device.store.images import Images
 from device.urgency import DISCLAIMER
 from device.visit import DOUBTS, Stored, Visit
-from ui.tui.desk import Board
+from ui.tui.desk import Board, Health
 from ui.tui.widgets.banner import Banner
 from ui.tui.widgets.eye_panel import EyePanel
 from ui.tui.widgets.text import Text
@@ -42,13 +42,13 @@ class VisitView(Vertical):
             yield HorizontalGroup(*self._panels.values(), id="eyes")
             yield Text(id="limits")
 
-    def show(self, board: Board, site: Site) -> None:
-        visit = board.shown
+    def show(self, board: Board, health: Health) -> None:
+        visit, site = board.shown, health.settings.site
         self.set_class(visit is None, "idle")
         self.query_one(Banner).display = self.query_one("#eyes").display = visit is not None
         self.query_one("#patient", Text).show_lines(_heading(visit, board) if visit else _welcome(site))
         self.query_one("#question", Text).show_lines(_question(visit) if visit else ())
-        self.query_one("#notes", Text).show_lines(_notes(visit) if visit else ())
+        self.query_one("#notes", Text).show_lines(_notes(visit, health.link is not None) if visit else ())
         self.query_one("#limits", Text).show_lines([wording.limits(visit) if visit else "", DISCLAIMER])
         if visit is None:
             return
@@ -63,6 +63,7 @@ class VisitView(Vertical):
 
     def _show_eyes(self, visit: Visit) -> None:
         roomy = self.app.size.height >= ROOM_FOR_PICTURES
+        self.set_class(roomy, "roomy")
         self._panels["L"].display = visit.intake is not None
         if visit.intake is None:
             self._panels["R"].show(wording.eye_of(visit.captures[0]).capitalize(), visit.captures, None, roomy)
@@ -82,8 +83,8 @@ def _heading(visit: Visit, board: Board) -> Iterator[str | Content]:
         yield Content.styled(f"Unassigned capture, {when}", "bold")
     else:
         state = f"open since {when}" if visit.is_open else f"FINISHED, {when}"
-        yield Content.assemble((wording.who(intake), "bold"), (f"  {state}", "$text-muted"))
-        yield Content.styled(" · ".join(_facts(intake)), "$text-muted")
+        yield Content.assemble((wording.who(intake), "bold"), (f"  {state}", "$foreground-muted"))
+        yield Content.styled(" · ".join(_facts(intake)), "$foreground-muted")
     if not visit.is_open and board.current and board.current.intake:
         yield Content.styled(f"The open visit is {wording.who(board.current.intake)}: press Esc.", "$text-warning")
 
@@ -113,11 +114,11 @@ def _question(visit: Visit) -> Iterator[str | Content]:
         more = f" ({len(visit.offered) - 1} more to come)" if len(visit.offered) > 1 else ""
         result = capture.result
         yield f"{wording.kind_of(result)} at {capture.received_at:%H:%M}{seems}: {wording.gist(result)}."
-        yield f"Is it {wording.who(visit.intake)}'s?{more}" if capture.unassigned else "Which eye is it?"
+        yield f"Is this {wording.who(visit.intake)}?{more}" if capture.unassigned else "Which eye is it?"
         yield Content.styled("F5 Right eye    F6 Left eye    F7 Another patient's    F3 Look", "bold")
 
 
-def _notes(visit: Visit) -> Iterator[str | Content]:
+def _notes(visit: Visit, enrolled: bool) -> Iterator[str | Content]:
     assessment = visit.assessment
     if visit.letter_void:
         yield Content.styled("The letter made earlier is VOID. Destroy it, and make a new one with F4.", "bold")
@@ -125,6 +126,7 @@ def _notes(visit: Visit) -> Iterator[str | Content]:
     if visit.answer:
         yield f"Specialist: {wording.verdict(visit.answer)}"
     if assessment.review_due:
-        yield f"Specialist's review: {assessment.review}, due {wording.day(assessment.review_due)}."
+        hopeless = "" if enrolled else " No centre is set up."
+        yield f"Specialist's review: {assessment.review}, due {wording.day(assessment.review_due)}.{hopeless}"
     if visit.handling.outcome:
         yield f"Referral's outcome: {visit.handling.outcome}."

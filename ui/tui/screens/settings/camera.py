@@ -17,7 +17,7 @@ from ui.tui.widgets.text import Text
 _ROUTES = {"folder": "Export folder", "dicom": "DICOM network", "serial": "Serial cable"}
 _NOTES = {
     "folder": "The camera's software saves each picture into a folder that this computer can read.",
-    "dicom": "The camera sends to this computer's address. Give it the same port and AE title as here.",
+    "dicom": "The camera sends to this computer's address (see `hostname -I`). Give it this port and AE title.",
     "serial": "A bridge board is plugged into this computer.",
 }
 

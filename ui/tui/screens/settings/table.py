@@ -15,6 +15,11 @@ from ui.tui.screens.settings.step import Step
 from ui.tui.widgets.field import Box, Field
 from ui.tui.widgets.text import Text
 
+_PURPOSE = (
+    "It decides how urgent each finding is, so the responsible clinician must agree with it. "
+    "`retriage table --help` says how to change it."
+)
+
 
 class TableStep(Step):
     NAME = "The referral table"
@@ -23,7 +28,7 @@ class TableStep(Step):
     def body(self) -> ComposeResult:
         table = self.desk.clinic.table()
         signed = f" Signed off by {table.signed.by} on {wording.day(table.signed.on)}." if table.signed else ""
-        yield Text(f"It decides how urgent each finding is. The responsible clinician must agree with it.{signed}")
+        yield Text(f"{_PURPOSE}{signed}")
         with VerticalScroll(id="rules", can_focus=False):
             yield Text(Content("\n").join(_lines(table)))
         yield Field("Clinician's name", Box(id="clinician", required=True))
@@ -44,4 +49,4 @@ class TableStep(Step):
 def _lines(table: triage.Table) -> Iterator[Content]:
     for urgency, rows in groupby(table.rows(), key=lambda row: row[1]):
         yield Content.styled(f"{urgency.upper()}: {ACTIONS[urgency]}", "bold")
-        yield from (Content.assemble(f"- {what}. ", (basis, "$text-muted")) for what, _, basis in rows)
+        yield from (Content.assemble(f"- {what}. ", (basis, "$foreground-muted")) for what, _, basis in rows)
