@@ -38,9 +38,31 @@ def draw(kind: str, seed: int = 0, eye: str = "R") -> NDArray[np.uint8]:
     return photo if eye == "R" else np.ascontiguousarray(photo[:, ::-1])
 
 
+def draw_ultrawide(kind: str, seed: int = 0, eye: str = "R", side: int = 2000) -> NDArray[np.uint8]:
+    """The same eye in red and green laser light, with a plain periphery around it. An Optos exports 4000 pixels."""
+    random, canvas, pole = np.random.default_rng(seed), 2 * SIDE, SIDE // 2
+    centre = cv2.resize(draw(kind, seed), (pole, pole), interpolation=cv2.INTER_AREA)
+    image: Plane = np.full((canvas, canvas, 3), (158, 84, 0), np.uint8)
+    grain = cv2.resize(_texture(random, 4) + _texture(random, 24), (canvas, canvas))
+    image = cv2.add(image, cv2.merge([4 * grain, 1.5 * grain, 0 * grain]), dtype=cv2.CV_8U)
+    for heading in np.arange(0.2, 2 * np.pi, 0.2):
+        headings = heading + np.cumsum(random.normal(0, 0.08, 60))
+        path = canvas / 2 + np.cumsum(18 * np.column_stack([np.cos(headings), np.sin(headings)]), axis=0)
+        cv2.polylines(image, [path[8:].astype(np.int32)], False, (142, 66, 0), 3, cv2.LINE_AA)
+    blend = np.clip((0.48 * SIDE - _distance(np.full(2, SIDE / 2))[::2, ::2]) / 70, 0, 1)[..., None]
+    middle = image[(canvas - pole) // 2 : (canvas + pole) // 2, (canvas - pole) // 2 : (canvas + pole) // 2]
+    middle[:] = middle * (1 - blend) + centre * blend
+
+    field = cv2.ellipse(np.zeros((canvas, canvas), np.uint8), (SIDE, SIDE), (800, 690), 0, 0, 360, (255,), cv2.FILLED)
+    for lid in (SIDE - 1020, SIDE + 1020):
+        cv2.circle(field, (SIDE, lid), 480, (0,), cv2.FILLED)
+    image = cv2.transform(cv2.bitwise_and(image, image, mask=field), np.diag([0.6, 0.9, 0]))
+    return np.asarray(cv2.resize(image if eye == "R" else cv2.flip(image, 1), (side, side)), np.uint8)
+
+
 def _vessels(disc: Point, fovea: Point, random: np.random.Generator, calibre: float, splay: float) -> Plane:
     """A tree in each quadrant. The temporal ones arch around the macula, and none enters the fovea."""
-    canvas = np.zeros((SIDE, SIDE), np.uint8)
+    strokes: list[tuple[float, Point, Point]] = []
 
     def grow(point: Point, heading: float, width: float, bend: float, steps: int) -> None:
         wander = 0.0
@@ -48,12 +70,11 @@ def _vessels(disc: Point, fovea: Point, random: np.random.Generator, calibre: fl
             wander = 0.75 * wander + random.normal(0, 0.05)
             heading += wander + bend * np.exp(-step / 22)
             end = point + 9 * np.array([np.cos(heading), np.sin(heading)])
-            if width < 1 or np.linalg.norm(end - fovea) < 55 + 22 * (width - 1.5):
+            # A vessel tapers away; a blunt end looks like a haemorrhage.
+            width = min(width, 0.4 * (steps - step), (float(np.linalg.norm(end - fovea)) - 50) / 17)
+            if width < 0.3:
                 return
-            shade = 255 * min(1, 0.2 + width / 8)
-            cv2.line(
-                canvas, *(np.rint(16 * p).astype(int).tolist() for p in (point, end)), (shade,), round(width), 16, 4
-            )
+            strokes.append((width, point, end))
             point, width, heading = end, width * 0.994, heading - 0.6 * wander
             if step > 6 and step % 9 == 0 and width > 2:
                 turn = (1 if step % 18 else -1) * random.uniform(0.6, 1.1)
@@ -61,10 +82,14 @@ def _vessels(disc: Point, fovea: Point, random: np.random.Generator, calibre: fl
                 width *= 0.93
 
     for side in (-1, 1):
-        root = disc + (12 - 30 * splay, side * 4)
-        grow(root, side * (1.6 + splay), calibre, side * (0.078 - 0.05 * splay), 95)
+        root = disc + np.array([12 - 30 * splay, side * 4])
+        grow(root, side * (1.55 + splay), calibre, side * (0.072 - 0.045 * splay), 95)
         grow(root, side * (1.05 - 2 * splay), 0.7 * calibre, -side * 0.015, 45)
         grow(root, side * (2.55 + splay), 3.0, side * 0.03, 34)
+    canvas = np.zeros((SIDE, SIDE), np.uint8)
+    for width, *ends in sorted(strokes, key=lambda stroke: stroke[0]):
+        start, end = np.rint(16 * np.array(ends)).astype(int).tolist()
+        cv2.line(canvas, start, end, (255 * min(1, width / 7),), max(1, round(width)), cv2.LINE_AA, shift=4)
     return cv2.GaussianBlur(canvas.astype(np.float32) / 255, (0, 0), 1.5)
 
 

@@ -9,8 +9,10 @@ CELL = 96
 CLIP = 1.5
 
 
-def view(photo: Photo, window: Window) -> Pixels:
+def view(photo: Photo, window: Window, grain: float = 0) -> Pixels:
+    """`grain` is the width of a camera's noise in the view's pixels, which would pass for microaneurysms."""
     seen = photo.seen(window)
     equaliser = cv2.createCLAHE(CLIP, (max(1, window.size[0] // CELL), max(1, window.size[1] // CELL)))
-    planes = cv2.split(photo.view(window, blur=28, gain=3.5))
+    flat = photo.view(window, blur=28, gain=3.5)
+    planes = cv2.split(cv2.GaussianBlur(flat, (5, 5), grain) if grain else flat)
     return cv2.merge([cv2.bitwise_and(equaliser.apply(plane) ^ FLAT, seen) ^ FLAT for plane in planes])

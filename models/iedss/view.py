@@ -16,6 +16,8 @@ from models.reading import Point
 PREPROCESSING = 1
 FLAT = 128
 """The value of featureless retina, and of everything outside the retina."""
+LEVELS = 32
+"""Grey levels to one unit of a network's input."""
 MASK_SIDE = 256
 DARK = 10.0  # grey levels added to the background, so that noise in the dark is not taken for contrast
 
@@ -170,5 +172,5 @@ def network_input(view: Pixels) -> Floats:
     """One view as a batch of one, channels first."""
     planes = np.array(cv2.split(view), np.float32)[None]
     planes -= FLAT
-    planes /= 32
+    planes /= LEVELS
     return planes

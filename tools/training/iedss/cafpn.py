@@ -1,6 +1,9 @@
 """Train the channel-attention feature pyramid network (figure 3a) on patches at several scales."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -12,6 +15,7 @@ from torch.nn import functional
 
 from models.arrays import Floats
 from models.iedss.cafpn import STRIDE, TYPES
+from models.iedss.unet import sigmoid
 from models.iedss.view import network_input
 from tools.dataset import Example
 from tools.training import loop
@@ -19,7 +23,9 @@ from tools.training.iedss.augment import batch
 from tools.training.iedss.layers import convolution, masked_loss
 from tools.training.iedss.lesion_patches import Patches
 
-STEPS = 7000
+STEPS = 6000
+REVISION = 0.25
+"""The share of those steps that it then spends again, on its own false alarms."""
 WIDTHS = (16, 32, 64, 96)
 PYRAMID = 32
 
@@ -44,7 +50,7 @@ class AttentionGate(nn.Module):
 def _bottom_up() -> nn.ModuleList:
     """Four modules that each halve the size."""
     first = convolution(1, WIDTHS[0], 4, 2)
-    steps = zip(WIDTHS, WIDTHS[1:], strict=False)
+    steps = pairwise(WIDTHS)
     return nn.ModuleList([first, *(nn.Sequential(convolution(a, b, 3, 2), convolution(b, b)) for a, b in steps)])
 
 
@@ -86,7 +92,7 @@ def train(network: CAFPN, patches: Patches, examples: Sequence[Example], schedul
         yield 0.15 * functional.l1_loss(sides.float()[boxed], boxes[boxed].log1p(), reduction="sum") / (boxed.sum() + 1)
 
     def validate(average: CAFPN, device: torch.device) -> str:
-        whole = [item for item in val.pools["outlined"] if len(item["types"]) > 1]
+        whole = val.pools["outlined"]
         maps = [average(batch([network_input(item["view"])[0]], device))[0][0].float().cpu().numpy() for item in whole]
         scores = []
         for kind in patches.types:
@@ -99,7 +105,23 @@ def train(network: CAFPN, patches: Patches, examples: Sequence[Example], schedul
 
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     groups = [{"params": list(network.parameters()), "lr": 5e-3, "weight_decay": 0.03}]
-    return loop.fit(network, groups, losses, validate, schedule, run / "cafpn.pt")
+    network.load_state_dict(loop.fit(network, groups, losses, validate, schedule, run / "cafpn.pt").state_dict())
+
+    device = loop.best_device()
+    network.to(device).eval()
+    with torch.no_grad(), loop.mixed_precision(device):
+        for item in patches.pools["healthy"] + patches.pools["wide"]:
+            logits = network(batch([network_input(item["view"])[0]], device))[0][0, patches.types]
+            item["alarms"] = _alarms(logits.amax(0).float().cpu().numpy())
+    groups = [{"params": list(network.parameters()), "lr": 1.5e-3, "weight_decay": 0.03}]
+    revision = replace(schedule, steps=math.ceil(REVISION * schedule.steps), seed=schedule.seed + 1)
+    return loop.fit(network, groups, losses, validate, revision, run / "cafpn_revision.pt")
+
+
+def _alarms(logits: Floats) -> Floats:
+    """Rows of x, y and probability for each peak."""
+    y, x = np.nonzero((logits > -1) & (logits == cv2.dilate(logits, np.ones((9, 9), np.uint8))))
+    return np.column_stack([STRIDE * x, STRIDE * y, sigmoid(logits[y, x])])
 
 
 def _halved(mask: Floats) -> Floats:

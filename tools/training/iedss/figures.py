@@ -44,7 +44,7 @@ def foveae_found(examples: Sequence[Example], stages: Stages) -> dict[FoveaMetho
 
 
 def lesion_aupr(examples: Sequence[Example], stages: Stages) -> dict[str, float]:
-    """Average precision over the pixels of all standard photos with outlined lesions, as IDRiD's challenge scores it."""
+    """Average precision over the pixels of all photos with outlined lesions, as IDRiD's challenge scores it."""
     pairs: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
     for example in examples:
         file = example.mask("lesion_mask")

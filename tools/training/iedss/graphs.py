@@ -1,6 +1,7 @@
 """The four networks as INT8 graphs, and back again."""
 
 import copy
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -12,12 +13,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
+from onnx import numpy_helper
 from torch import nn
 
 from firmware_bridge.phantoms import fundus
 from models.arrays import Pixels
 from models.bundle import Bundle
-from models.iedss.view import Photo, network_input
+from models.iedss.view import LEVELS, Photo, network_input
 from tools.training import export
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -32,16 +34,14 @@ def save(
     """Write `network` once for each graph's name and side. Real `views`, of any size, set the activations' ranges."""
     folded = fold(network)
     chosen = views[:: max(len(views) // CALIBRATION_IMAGES, 1)]
-    phantom = Photo.of(fundus.draw("dr"))
     models = {}
     for name, side in graphs.items():
-        # In steps of 8 grey levels, the stored answer's input takes half the room.
-        probe = {"view": network_input(phantom.view(phantom.whole(side), blur=side / 14, gain=4.0) & 0xF8)}
+        probe = {"view": network_input(_probe(side))}
         images = ({"view": network_input(_fitted(view, side))} for view in chosen)
-        models[Path(name).name] = (
-            export.quantise(_constants_folded(export.to_onnx(folded, probe, outputs)), images, OPERATORS),
-            probe,
-        )
+        model = export.quantise(_constants_folded(export.to_onnx(folded, probe, outputs)), images, OPERATORS)
+        _set_ranges(model)
+        _fence_concats(model)
+        models[Path(name).name] = model, probe
     first = out / next(iter(graphs))
     export.save(models, first.with_suffix(".weights"))
     norms = {
@@ -73,6 +73,13 @@ def restore(network: Network, bundle: Bundle, graph: str) -> Network:
     return network
 
 
+def _probe(side: int) -> Pixels:
+    """A drawn eye with a photo's grain. On flat colour, rounding errors add up instead of cancelling."""
+    phantom = Photo.of(fundus.draw("dr"))
+    grain = cv2.GaussianBlur(np.random.default_rng(0).normal(0, 30, (side, side, 2)), (0, 0), 1)
+    return (phantom.view(phantom.whole(side), blur=side / 14, gain=4.0) + grain).clip(1, 255).astype(np.uint8)
+
+
 def _constants_folded(model: onnx.ModelProto) -> onnx.ModelProto:
     """The tracer builds each upsampling factor with a Concat, which would be quantised with the rest."""
     options = onnxruntime.SessionOptions()
@@ -81,6 +88,28 @@ def _constants_folded(model: onnx.ModelProto) -> onnx.ModelProto:
         options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
         onnxruntime.InferenceSession(model.SerializeToString(), options)
         return onnx.load(options.optimized_model_filepath)
+
+
+def _set_ranges(model: onnx.ModelProto) -> None:
+    """Calibration takes the typical extremes, which suits all but the input and the layer that is pooled."""
+    for tensor in model.graph.initializer:
+        if re.fullmatch(r"(view|/Slice.*)_scale", tensor.name):  # the views' own grey levels, so nothing is rounded
+            tensor.CopyFrom(numpy_helper.from_array(np.array(1 / LEVELS, np.float32), tensor.name))
+        elif re.fullmatch(r"/neck/.*_output_0_scale", tensor.name):  # its maximum is highest in the sickest eyes
+            tensor.CopyFrom(numpy_helper.from_array(np.asarray(2 * numpy_helper.to_array(tensor)), tensor.name))
+
+
+def _fence_concats(model: onnx.ModelProto) -> None:
+    """OpenVINO moves a quantiser up through a Concat and loses its scale. A Clip that clips nothing stops it."""
+    limits = {"fence.low": 0, "fence.high": 999}  # all that is joined has been through a ReLU
+    nodes = model.graph.node
+    for index in reversed([index for index, node in enumerate(nodes) if node.op_type == "Concat"]):
+        joined = nodes[index].output[0]
+        if joined not in {output.name for output in model.graph.output}:
+            nodes[index].output[0] = f"{joined}.unfenced"
+            nodes.insert(index + 1, onnx.helper.make_node("Clip", [f"{joined}.unfenced", *limits], [joined]))
+    if any(node.op_type == "Clip" for node in nodes):
+        model.graph.initializer.extend(numpy_helper.from_array(np.array(v, np.float32), k) for k, v in limits.items())
 
 
 def _pairs(network: nn.Module) -> Iterator[tuple[tuple[str, nn.Conv2d], tuple[str, nn.BatchNorm2d]]]:

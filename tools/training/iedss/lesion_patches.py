@@ -86,11 +86,13 @@ def _kind(example: Example) -> str | None:
 
 
 def _centre(item: Arrays, random: np.random.Generator) -> tuple[float, float]:
-    """Near a lesion of a random type, or else where vessels, the disc or a reflection could pass for one."""
+    """Near a lesion of a random type or a false alarm, or else where vessels, the disc or a reflection could pass for one."""
     lesions, view = item["lesions"], item["view"]
     if len(lesions) and random.random() < 0.75:
         alike = lesions[lesions[:, 0] == random.choice(np.unique(lesions[:, 0]))]
         x, y = alike[random.choice(len(alike), p=np.sqrt(alike[:, 3]) / np.sqrt(alike[:, 3]).sum()), 1:3]
+    elif len(alarms := item.get("alarms", lesions[:0])) and random.random() < 0.85:
+        x, y, _ = alarms[random.choice(len(alarms), p=alarms[:, 2] ** 3 / (alarms[:, 2] ** 3).sum())]
     else:
         points = random.integers(0, view.shape[:2], (random.choice([3, 12, 80]), 2))
         y, x = points[np.abs(view[points[:, 0], points[:, 1]].astype(int) - FLAT).sum(1).argmax()]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,27 @@ class ResNeXt(nn.Module):
     def forward(self, view: Tensor) -> Tensor:
         features = self.neck(self.late(self.early(view)))
         return torch.cat([features.mean((2, 3)), features.amax((2, 3)) / 4], 1)
+
+    @torch.no_grad()
+    def equalise(self, views: Tensor) -> None:
+        """Give the channels of each early layer one range, without changing what the network computes.
+
+        With these ImageNet weights a few channels are far louder than the rest, and INT8 has one scale for them all.
+        """
+        norm, blocks = self.early[1], list(self.early[4].children())
+        links: list[Any] = [(norm, [blocks[0].conv1, blocks[0].downsample[0]])]  # type: ignore[index]
+        links += [link for b in blocks for link in ((b.bn1, [b.conv2]), (b.bn2, [b.conv3]))]
+        peaks: dict[nn.Module, Tensor] = {}
+        hooks = [n.register_forward_hook(lambda n, _, out: peaks.update({n: out.amax((0, 2, 3))})) for n, _ in links]
+        self.eval().early(views)
+        for hook, (norm, readers) in zip(hooks, links, strict=True):
+            hook.remove()
+            gain = peaks[norm].max() / peaks[norm].clamp(peaks[norm].max() / 30)
+            norm.weight.mul_(gain)  # type: ignore[operator]
+            norm.bias.mul_(gain)  # type: ignore[operator]
+            for reader in readers:
+                by_output = gain.view(reader.groups, -1).repeat_interleave(reader.out_channels // reader.groups, 0)
+                reader.weight.div_(by_output[..., None, None])
 
 
 class Classifier(nn.Module):
@@ -103,4 +125,6 @@ def fine_tune(
         {"params": [*backbone.neck.parameters(), *network.head.parameters()], "lr": 2e-3, "weight_decay": 0.02},
     ]
     trained: Classifier = loop.fit(network, groups, losses, validate, schedule, checkpoint)
+    sample = train.views[:: len(train.views) // 16 + 1]
+    trained.backbone.equalise(batch([network_input(view)[0] for view in sample], torch.device("cpu")))
     return trained.backbone
