@@ -63,16 +63,14 @@ def describe(result: Result) -> Iterator[tuple[Kind, str]]:
     if not reading.findings:
         normal = f" (normal: {percent(reading.probabilities[NORMAL])})" if NORMAL in reading.probabilities else ""
         yield (
-            ("clear", f"Nothing found{normal}")
-            if result.cleared
-            else ("finding", f"No finding, but not cleared{normal}")
+            ("clear", f"Nothing found{normal}") if result.cleared else ("finding", f"No finding, but flagged{normal}")
         )
     if reading.summary:
         yield "detail", sentence_case(reading.summary)
     if reading.candidates:
         yield "detail", f"Could also be: {', '.join(map(_weighed, reading.candidates))}"
     for flag in reading.flags:
-        yield "flag", f"Flag, {flag.name.replace('_', ' ')}: {flag.reason}"
+        yield "flag", f"Flag ({flag.name.replace('_', ' ')}). {flag.reason}"
 
 
 def by_importance(captures: Iterable[Stored]) -> list[Stored]:

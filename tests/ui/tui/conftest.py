@@ -86,8 +86,12 @@ class Terminal:
 
     async def still(self):
         await self.until(lambda: not any(picture.loading_frame for picture in self.app.screen.query(Picture)))
-        await self._pilot.pause()
-        return self.text
+        before = None
+        while before != self.text:  # a layout can take several frames to settle
+            before = self.text
+            for _ in range(3):
+                await self._pilot.pause(0.02)
+        return before
 
     async def _drain(self):
         while self.app.message_queue_size and self.app.return_code is None:

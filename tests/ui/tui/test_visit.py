@@ -3,7 +3,7 @@
 import pytest
 
 from device.intake import Intake
-from tests.clinic_day import BLURRED, DOUBTFUL, NORMAL, OCCLUSION, VOLUME, WET_AMD
+from tests.clinic_day import BLURRED, DOUBTFUL, NORMAL, OCCLUSION, PHOTO, VOLUME, WET_AMD
 from ui.tui.commands import COMMANDS
 from ui.tui.widgets.picture import Picture
 
@@ -105,7 +105,7 @@ async def test_a_capture_with_no_visit_replaces_the_last_patients_answer(day, te
         await screen.press("f12")
         await screen.sees("FINISHED", "NO REFERRAL")
         day.capture(DOUBTFUL)
-        await screen.sees("Unassigned capture", "Flag, uncertain")
+        await screen.sees("Unassigned capture", "Flag (uncertain)")
         await screen.press("f7")
         await screen.sees("dismiss it")
         await screen.press("enter")
@@ -226,6 +226,17 @@ async def test_a_visit_that_is_not_cleared_can_be_raised(day, terminal):
         await screen.press("right", "right", "enter")
         await screen.type("The operator", "enter")
         await screen.sees("SOON", "Raised by The operator")
+
+
+async def test_what_is_below_the_fold_is_pointed_to(day, terminal):
+    async with terminal() as screen:
+        await screen.open_visit("A")
+        assert "More below" not in await screen.still()
+        for reading in (DOUBTFUL, PHOTO):
+            day.capture(reading, "R", "A")
+        await screen.sees("More below")
+        await screen.press("pagedown")
+        await screen.until(lambda: screen.shows("no regulator") and not screen.shows("More below"))
 
 
 async def test_pictures_step_through_a_volume_and_switch_the_overlay(day, terminal):

@@ -13,6 +13,8 @@ from textual.content import Content
 
 from device.letters import wording
 from device.visit import Stored, Visit
+from models.codes import LESION_NAMES
+from models.reading import Reading
 from ui.tui.desk import FAILURES, Desk
 from ui.tui.screens.dialog import Dialog
 from ui.tui.widgets.atlas import Atlas
@@ -101,7 +103,7 @@ class Pictures(Dialog[None]):
         atlas.show_reading(reading) if self._atlas else atlas.show_lines(())
         volume = result.frames > 1
         self.query_one("#slices", Text).show_lines(self._slices(reading.frame_scores, result.frames) if volume else ())
-        self.say(self._legend(capture))
+        self.message.show(self._legend(capture))
         keys = {
             ("↑↓", "Capture"): len(self._captures) > 1,
             ("←→", "Slice"): volume,
@@ -131,17 +133,29 @@ class Pictures(Dialog[None]):
         label = f"Slice {self._slice + 1:>{len(str(frames))}} of {frames}  "
         return [Content.assemble(label, bars.stylize("$text-accent", here, here + 1)), " " * (len(label) + here) + "^"]
 
-    def _legend(self, capture: Stored) -> str:
+    def _legend(self, capture: Stored) -> str | Content:
         reading = capture.result.reading
         if capture.result.status != "graded":
             return capture.result.message
         if not self._overlaid:
             return "As the camera took it."
         if reading.modality != "oct":
-            return "Lines divide the regions. Boxes mark what may be lesions."
+            return Content.assemble("Lines divide the regions. Boxes mark lesions:", *_lesion_key(reading))
         if self._slice != reading.frame:
             return f"Slice {reading.frame + 1} decided the result, and has the overlay: press Home."
         return "Colour is where the model looked (LayerCAM), not an outline of disease."
+
+
+def _lesion_key(reading: Reading) -> list[tuple[str, str]]:
+    """The key on the photo itself is too small to read in half blocks."""
+    from device.pictures import LESION_COLOURS, WHITE
+
+    kinds = sorted({lesion.type for lesion in reading.lesions})
+    key = [
+        (f" ■ {LESION_NAMES.get(kind, kind)}", f"rgb{LESION_COLOURS.get(kind, WHITE)}".replace(" ", ""))
+        for kind in kinds
+    ]
+    return key or [(" none", "")]
 
 
 def _counterpart(capture: Stored, earlier: Visit | None) -> Stored | None:

@@ -6,6 +6,8 @@ from device.settings import Site
 from device.visit import Assessment, Visit
 from ui.tui.widgets.text import Text
 
+REASONS = 2
+"""The most urgent ones. More would crowd the eyes off a small screen."""
 _MARKS = {"emergency": "!!!", "urgent": "!!", "soon": "!", "routine": "!", "observation": "OK", None: "?"}
 
 
@@ -29,6 +31,6 @@ class Banner(Text):
                 Content.styled(f"{mark(assessment)} {assessment.headline}", "bold"),
                 Content.styled(assessment.action, "bold"),
                 Content.styled(where_to(assessment, site), "bold"),
-                "; ".join(assessment.reasons),
+                "; ".join(assessment.reasons[:REASONS]),
             ]
         )

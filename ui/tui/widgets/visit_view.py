@@ -13,7 +13,7 @@ from device.store.images import Images
 from device.urgency import DISCLAIMER
 from device.visit import DOUBTS, Stored, Visit
 from ui.tui.desk import Board, Health
-from ui.tui.widgets.banner import Banner
+from ui.tui.widgets.banner import REASONS, Banner
 from ui.tui.widgets.eye_panel import EyePanel
 from ui.tui.widgets.text import Text
 
@@ -41,6 +41,16 @@ class VisitView(Vertical):
             yield Text(id="notes")
             yield HorizontalGroup(*self._panels.values(), id="eyes")
             yield Text(id="limits")
+        yield Text("↓ More below", id="more")
+
+    def on_mount(self) -> None:
+        for attribute in ("scroll_y", "virtual_size"):
+            self.watch(self.query_one(VerticalScroll), attribute, lambda: self.call_after_refresh(self._point_down))
+
+    def _point_down(self) -> None:
+        """A scrollbar is easy to miss, and what is out of sight may be a flag."""
+        scroll = self.query_one(VerticalScroll)
+        self.query_one("#more").display = scroll.scroll_y < scroll.max_scroll_y
 
     def show(self, board: Board, health: Health) -> None:
         visit, site = board.shown, health.settings.site
@@ -122,6 +132,7 @@ def _notes(visit: Visit, enrolled: bool) -> Iterator[str | Content]:
     assessment = visit.assessment
     if visit.letter_void:
         yield Content.styled("The letter made earlier is VOID. Destroy it, and make a new one with F4.", "bold")
+    yield from (f"Also: {reason}" for reason in assessment.reasons[REASONS:])
     yield from (f"To do: {step}" for step in assessment.todo if step not in assessment.action)
     if visit.answer:
         yield f"Specialist: {wording.verdict(visit.answer)}"
