@@ -121,6 +121,8 @@ class ChildStation:
                     stdout=output,
                     stderr=output,
                 )
+            # Grading takes every core, and a key must not queue behind it.
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
 
     @property
     def failed(self) -> bool:

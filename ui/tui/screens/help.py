@@ -29,12 +29,10 @@ class Help(Reader):
             "NO REFERRAL": ACTIONS["observation"],
             "NOT CLEARED": "Something is missing or doubtful. Never say all is well",
         }
-        lines: list[str | Content] = [
-            *(_title("A visit"), *_VISIT),
-            *("", _title("Keys"), *(_row(key, does, 9) for key, does in keys)),
-            *("", _title("The banner"), *(_row(word, means, 15) for word, means in banners.items())),
-            *("", "A flag means that the model may be wrong about this eye, and says why.", DISCLAIMER),
-        ]
+        lines: list[str | Content] = [_title("A visit"), *_VISIT]
+        lines += ["", _title("Keys"), *(_row(key, does, 9) for key, does in keys)]
+        lines += ["", _title("The banner"), *(_row(word, means, 15) for word, means in banners.items())]
+        lines += ["", "A flag means that the model may be wrong about this eye, and says why.", DISCLAIMER]
         super().__init__("Help", lines)
 
 

@@ -22,7 +22,7 @@ def _facts(health: Health) -> Iterator[tuple[str, object]]:
     yield "Models", activity.bundle
     yield from (("Notice", notice) for notice in activity.notices)
     yield from (("Camera", f"{camera.route}, {camera.condition}. {camera.detail}") for camera in activity.cameras)
-    yield "Centre", f"{link.url}, as {link.site}" if link else "not enrolled"
+    yield "Centre", f"{link.url or 'by file'}, as {link.site}" if link else "not enrolled"
     if link:
         last = link.last_sync and link.last_sync.astimezone(health.zone)
         yield "Link", "online" if link.online else f"offline. {link.problem or ''}"

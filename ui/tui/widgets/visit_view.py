@@ -44,8 +44,11 @@ class VisitView(Vertical):
         yield Text("↓ More below", id="more")
 
     def on_mount(self) -> None:
+        def moved() -> None:
+            self.call_after_refresh(self._point_down)
+
         for attribute in ("scroll_y", "virtual_size"):
-            self.watch(self.query_one(VerticalScroll), attribute, lambda: self.call_after_refresh(self._point_down))
+            self.watch(self.query_one(VerticalScroll), attribute, moved)
 
     def _point_down(self) -> None:
         """A scrollbar is easy to miss, and what is out of sight may be a flag."""
@@ -66,6 +69,7 @@ class VisitView(Vertical):
             self._shown = visit.id
             self.query_one(VerticalScroll).scroll_home(animate=False)
         self.query_one(Banner).show_visit(visit, site)
+        self.call_after_refresh(self._point_down)  # a taller banner leaves less room
         self._show_eyes(visit)
 
     def move(self, rows: int) -> None:
