@@ -1,22 +1,32 @@
 """What devices call. A token gives access to its own site and to nothing else."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 from sync.envelopes import MAX_CHUNK, MAX_PACKED, Application, Batch, Progress, Reply, Welcome, pack, unpack
 from sync.errors import SyncError
 from sync.server import access, images, releases
 from sync.server.access import Device
-from sync.server.centre import now
+from sync.server.centre import Centre, now
 from sync.server.exchange import exchange
 from sync.server.web import TheCentre, body
 
 router = APIRouter(prefix="/v1")
+_T = TypeVar("_T")
+AT_ONCE = 2
+"""Devices' requests in work in one worker. The rest wait, which leaves threads and connections for the pages."""
 
 
-def _device(centre: TheCentre, request: Request) -> Device:
-    return access.by_token(centre, request.headers.get("authorization", "").removeprefix("Bearer "))
+async def _in_turn(request: Request, work: Callable[[], _T]) -> _T:
+    return await to_thread.run_sync(work, limiter=request.app.state.device_turns)
+
+
+async def _device(centre: TheCentre, request: Request) -> Device:
+    token = request.headers.get("authorization", "").removeprefix("Bearer ")
+    return await _in_turn(request, lambda: access.by_token(centre, token))
 
 
 # Dependencies run in order, so a stranger is refused before any body is read.
@@ -35,12 +45,18 @@ def enrol(centre: TheCentre, text: Annotated[bytes, Depends(body(1024))]) -> Wel
 
 
 @router.post("/sync")
-def sync(centre: TheCentre, device: TheDevice, packed: Annotated[bytes, Depends(body(MAX_PACKED))]) -> Response:
+async def sync(
+    centre: TheCentre, device: TheDevice, request: Request, packed: Annotated[bytes, Depends(body(MAX_PACKED))]
+) -> Response:
+    return Response(await _in_turn(request, lambda: _answer(centre, device, packed)))
+
+
+def _answer(centre: Centre, device: Device, packed: bytes) -> bytes:
     try:
         batch = Batch.model_validate_json(unpack(packed))
     except ValueError as error:
         raise SyncError("The centre could not read that batch.") from error
-    return Response(pack(exchange(centre, device, batch)))
+    return pack(exchange(centre, device, batch))
 
 
 @router.get("/ping")
@@ -49,7 +65,8 @@ def ping(device: TheDevice, nonce: Annotated[str, Query(pattern="^[0-9a-f]{16}$"
 
 
 @router.put("/images/{capture}/{digest}")
-def upload(
+async def upload(
+    request: Request,
     centre: TheCentre,
     device: TheDevice,
     capture: Annotated[str, Path(pattern="^[0-9a-f]{32}$")],
@@ -57,7 +74,9 @@ def upload(
     start: Offset,
     data: Annotated[bytes, Depends(body(MAX_CHUNK))],
 ) -> Progress:
-    return Progress(held=images.append(centre, device.site, capture, digest, start, data))
+    return Progress(
+        held=await _in_turn(request, lambda: images.append(centre, device.site, capture, digest, start, data))
+    )
 
 
 @router.get("/bundles/{digest}")

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import urlencode
 
+from anyio import CapacityLimiter
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse, RedirectResponse
@@ -39,7 +40,7 @@ log = logging.getLogger(__name__)
 def create_app(centre: Centre, webhook: str | None = None) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        stop = threading.Event()
+        app.state.device_turns, stop = CapacityLimiter(api.AT_ONCE), threading.Event()
         if webhook:
             threading.Thread(target=alerts.watch, args=(centre, webhook, stop), daemon=True).start()
         yield
@@ -80,6 +81,8 @@ class Headers:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 extra = API_HEADERS if _is_api(scope) else PAGE_HEADERS
+                if message["status"] == 500:  # uvicorn hangs up after a crash, under the device's next request
+                    extra = [*extra, (b"connection", b"close")]
                 message["headers"] = [*message.get("headers", ()), *extra]
             await send(message)
 
