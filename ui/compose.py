@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -32,9 +32,7 @@ def load_engine(home: Home, backend: str | None = None, parallel: bool = False) 
         from device.settings import Settings
 
         backend = Settings.load(home).grading.backend
-    with suppress(OSError):
-        home.cache.mkdir(parents=True, exist_ok=True)
-    return Engine(bundles.active(home), backend, home.cache if os.access(home.cache, os.W_OK) else None, parallel)
+    return Engine(bundles.active(home), backend, home.cache, parallel)
 
 
 @dataclass(frozen=True)

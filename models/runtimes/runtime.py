@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import os
 import platform
 import threading
 import time
@@ -109,7 +110,8 @@ class Runtime:
         ranking = self._timed_ranking()
         # A backend that failed may work after a reboot, and its failure must stay in view until it does.
         if memory and not self.notices:
-            memory.write_text("\n".join(ranking))
+            with suppress(OSError):  # nor may a full disk stop grading
+                memory.write_text("\n".join(ranking))
         return ranking
 
     def _timed_ranking(self) -> list[str]:
@@ -160,7 +162,7 @@ def _notice(backend: str, error: Exception) -> str:
     return f"{backend} is not in use: {' '.join(str(error).split())[:200]}."
 
 
-def _own_folder(cache: Path, bundle: Bundle) -> Path:
+def _own_folder(cache: Path, bundle: Bundle) -> Path | None:
     """Compiled graphs and timings hold for one set of weights, runtime versions and hardware only."""
     facts = [digest for name, digest in bundle.files.items() if name.endswith((".onnx", ".weights"))]
     facts += [platform.machine(), platform.release(), processor_name(), str(has_vnni())]
@@ -168,5 +170,6 @@ def _own_folder(cache: Path, bundle: Bundle) -> Path:
         with suppress(metadata.PackageNotFoundError):
             facts.append(package + metadata.version(package))
     folder = cache / hashlib.sha256(" ".join(facts).encode()).hexdigest()[:16]
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
+    with suppress(OSError):  # a read-only home costs time, not results
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None

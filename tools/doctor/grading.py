@@ -44,7 +44,7 @@ def backends(home: Home) -> Iterator[Check]:
     working = False
     for backend in available_backends():
         try:
-            times = _milliseconds(active, Runtime(active, backend))
+            times = _milliseconds(active, Runtime(active, backend, home.cache))
         except BackendError as error:
             cause = str(error).removesuffix(" Run `retriage doctor`.")
             fix = "Remove `backend` from the settings." if backend == wanted else "Update its driver or runtime."
