@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from device.intake import EYES, Eye, Intake
+from device.letters import wording
 from device.result import Result
 from device.triage import Table
 from device.urgency import ACTIONS, Urgency, highest, rank
@@ -122,9 +123,9 @@ def _from_images(visit: Visit) -> Iterator[Cause]:
     for capture in visit.captures:
         result = capture.result
         if result.urgency and result.reading.findings:
-            found = ", ".join(full_name(finding.code, finding.qualifier) for finding in result.reading.findings)
+            found = wording.sentence_case(wording.names(result.reading.findings))
             where = f" in the {EYES[capture.eye]} eye" if capture.eye else ""
-            yield Cause(result.urgency, f"{found[0].upper()}{found[1:]}{where}", capture.id)
+            yield Cause(result.urgency, f"{found}{where}", capture.id)
 
 
 def _from_review(visit: Visit, review: Review | None, fallback: Urgency | None) -> Iterator[Cause]:
@@ -208,7 +209,7 @@ def _words(
     if possible == "emergency" != urgency:
         steps.insert(0, "An emergency is not ruled out: phone the hospital for advice today.")
     elif possible and due and rank(possible) > rank(urgency):
-        steps.append(f"If no specialist answers by {due.day} {due:%b %Y}, refer as {possible}.")
+        steps.append(f"If no specialist answers by {wording.day(due)}, refer as {possible}.")
     if not steps:
         steps.append("The flagged images have not been reviewed. Ask a clinician what to do.")
     if possible and urgency not in (None, "emergency"):

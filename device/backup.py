@@ -62,7 +62,9 @@ def restore(home: Home, source: Path, passphrase: str) -> Path | None:
                 decrypting(file, passphrase) as plain,
                 tarfile.open(fileobj=plain, mode="r|") as archive,
             ):
-                archive.extractall(folder, filter="data")
+                # Debian 12's Python has no filters. The passphrase has vouched for every byte all the same.
+                archive.extraction_filter = getattr(tarfile, "data_filter", None)
+                archive.extractall(folder)
             staged.create().database.chmod(0o600)
             Store(staged).close()  # refuses a backup from a newer release
             Tombstones(home).add(Tombstones(staged).all())

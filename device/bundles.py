@@ -119,9 +119,8 @@ def install_overlay(home: Home, folder: Path) -> Bundle:
     with _staging(home) as staged:
         parent = base(home)
         overlay = Bundle.open(folder, parent)
-        if not parent.folder.is_relative_to(
-            home.bundles
-        ):  # an upgrade of the software would replace the shipped parent
+        # An upgrade of the software would replace the shipped parent.
+        if not parent.folder.is_relative_to(home.bundles):
             _copy(parent, staged)
             _keep(home, staged, parent.hash)
         _copy(overlay, staged)
@@ -223,7 +222,7 @@ def _keep(home: Home, staged: Path, name: str) -> Path:
 def _staging(home: Home) -> Iterator[Path]:
     """An empty folder, and the lock under which bundles change."""
     home.create().bundles.mkdir(mode=0o700, exist_ok=True)
-    staged = home.cache / "staged-bundle"
+    staged = home.scratch / "bundle"  # on the same file system, so that it can be renamed into place
     with FileLock(home.root / "bundles.lock", mode=0o600):
         shutil.rmtree(staged, ignore_errors=True)
         try:

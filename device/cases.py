@@ -141,7 +141,7 @@ class Cases:
             priority=assessment.priority,
             review=assessment.review,
             review_due=assessment.review_due and assessment.review_due.isoformat(),
-            referred=bool(visit.intake and assessment.referred),
+            follow_up=visit.follow_up,
             outcome=visit.handling.outcome,
             in_tray=bool(not visit.intake and visit.captures and not visit.handling.dismissed),
             alarm=visit.alarm,
@@ -173,11 +173,13 @@ class Cases:
 
     def _visit(self, row: sqlite3.Row) -> Visit:
         pending = "SELECT count(*) FROM arrivals WHERE began >= ? AND received <= coalesce(?, received)"
+        opened_at = datetime.fromisoformat(row["opened_at"])
         visit = Visit(
             id=row["id"],
-            opened_at=datetime.fromisoformat(row["opened_at"]),
+            opened_at=opened_at,
             intake=row["intake"] and Intake.model_validate_json(row["intake"]),
             is_open=row["until"] is None,
+            resumed=row["since"] != opened_at.timestamp(),
             needs_confirming=bool(row["needs_confirming"]),
             captures=tuple(self.captures_where('"case" = ?', row["id"])),
             offered=tuple(self.captures_where("offered_to = ?", row["id"])),

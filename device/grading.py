@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from device.intake import Eye
+from device.letters.wording import names
 from device.result import Result
 from device.triage import Table
 from device.urgency import ACTIONS, highest
 from firmware_bridge.capture import Capture
-from models.codes import full_name
 from models.engine import Engine
 from models.errors import ModelError
 from models.reading import ADVICE, Reading
@@ -49,7 +49,7 @@ def triage(reading: Reading, table: Table) -> Result:
     urgency = highest(table.urgency(reading.modality, finding) for finding in reading.findings)
     candidates = (table.urgency(reading.modality, candidate) for candidate in reading.candidates)
     fallback = highest((urgency, *candidates), at_least="soon") if reading.flags else None
-    found = ", ".join(full_name(finding.code, finding.qualifier) for finding in reading.findings)
+    found = names(reading.findings)
     if found:
         message = f"{ACTIONS[urgency]}: {found}."
     elif reading.flags:

@@ -85,5 +85,9 @@ class Home:
         return self.root / "station.lock"
 
     @property
+    def sync_lock(self) -> Path:
+        return self.root / "sync.lock"
+
+    @property
     def log(self) -> Path:
         return self.root / "station.log"

@@ -43,6 +43,9 @@ class Outbox:
     def queued(self) -> int:
         return int(self._store.value("SELECT count(*) FROM outbox WHERE state = 'queued'"))
 
+    def set_aside(self) -> int:
+        return int(self._store.value("SELECT count(*) FROM outbox WHERE state = 'rejected'"))
+
     def rejected(self) -> list[Entry]:
         return self._entries("state = 'rejected'")
 
@@ -57,13 +60,14 @@ class Outbox:
     def retry_rejected(self) -> int:
         return self._store.execute("UPDATE outbox SET state = 'queued', reason = NULL WHERE state = 'rejected'")
 
-    def receipts(self) -> list[str]:
-        return self._store.column("SELECT DISTINCT receipt FROM outbox WHERE state = 'sent' AND receipt IS NOT NULL")
-
     def requeue_except(self, receipts: Iterable[str]) -> int:
         """Queue again all that was sent under any other receipt: a restored centre has lost it."""
         sql = f"UPDATE outbox SET state = 'queued' WHERE state = 'sent' AND coalesce(receipt, '') NOT IN {_LISTED}"
         return self._store.execute(sql, [json.dumps(list(receipts))])
+
+    def requeue_images(self, captures: Iterable[str]) -> None:
+        sql = f"UPDATE outbox SET state = 'queued' WHERE id IN {_LISTED} AND kind = 'image' AND state = 'sent'"
+        self._store.execute(sql, [json.dumps(list(captures))])
 
     def keep(self, entry: str, kind: Kind, case: str | None, payload: str, receipt: str | None) -> None:
         """Hold something that came from the centre, in case the centre loses it."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from device.cases import Cases, encode
 from device.erasure import Tombstones
 from device.intake import patient_key
+from device.letters.wording import printable
 from device.result import Result
 from device.visit import Doubt, Stored
 from firmware_bridge.capture import Capture
@@ -94,7 +95,7 @@ class Reception:
             "received": delivery.received,
             "status": result.status,
             "eye": capture.eye if capture.eye == result.eye or result.status != "graded" else None,
-            "claimed_id": capture.patient_id if claimed else None,
+            "claimed_id": printable(capture.patient_id or "") if claimed else None,
             "claimed_patient": claimed,
             "doubt": doubt,
             "offered_to": visit if doubt in ("no_id", "restarted") else None,

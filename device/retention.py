@@ -15,13 +15,13 @@ _OLD = """
     SELECT captures.id, "case" FROM captures JOIN cases ON cases.id = "case"
     WHERE kept IS NOT NULL AND received < ?
     AND until IS NOT NULL AND NOT in_tray AND coalesce(review, 'answered') = 'answered'
-    AND NOT EXISTS (SELECT 1 FROM outbox WHERE outbox."case" = cases.id AND +state = 'queued')
+    AND NOT EXISTS (SELECT 1 FROM outbox WHERE outbox."case" = cases.id AND +state != 'sent')
     LIMIT ?
 """
 
 
 def free_old_images(cases: Cases, days: int) -> int:
-    """Never one that is queued, under review or unassigned. Does one batch, so as not to hold up grading."""
+    """Never one that is queued, set aside, under review or unassigned. Does one batch, so as not to hold up grading."""
     store = cases.store
     with store.transaction():
         rows = store.rows(_OLD, [(cases.now() - timedelta(days=days)).timestamp(), _BATCH])

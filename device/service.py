@@ -1,11 +1,16 @@
-"""The station's systemd unit."""
+"""How the station is started: as a child process, or by systemd."""
 
 import getpass
 import json
-import sysconfig
+import sys
 from pathlib import Path
 
 from device.home import Home
+
+RETRIAGE = (sys.executable, "-m", "ui")
+"""The `retriage` command of this installation, whether or not it is on the PATH."""
+NICENESS = 10
+"""Grading takes every core, and a key must not queue behind it."""
 
 
 def systemd_unit(home: Home) -> str:
@@ -14,7 +19,8 @@ def systemd_unit(home: Home) -> str:
         user=getpass.getuser(),
         home=_quoted(home.root),
         environment=_quoted(f"RETRIAGE_HOME={home.root}"),
-        command=_quoted(Path(sysconfig.get_path("scripts"), "retriage")),
+        command=" ".join(map(_quoted, RETRIAGE)),
+        niceness=NICENESS,
     )
 
 

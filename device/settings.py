@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 import tomli_w
 from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from device import files
 from device.errors import DeviceError
@@ -31,8 +30,8 @@ class Storage(Frozen):
     warn_below_gb: Annotated[float, Field(ge=0, strict=True)] = 5
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(frozen=True, extra="forbid")
+class Settings(Frozen):
+    """From the file alone: the screen and a station under systemd have different environments, and must agree."""
 
     site: Site = Site()
     camera: CameraSettings = CameraSettings()
@@ -57,21 +56,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def _checked(cls, sections: dict[str, Any], where: str) -> "Settings":
-        if unknown := sections.keys() - cls.model_fields.keys():  # the library takes some for its own options
-            raise DeviceError(f"{where}{min(unknown)}: there is no such setting.")
         try:
             return cls.model_validate(sections)
         except ValidationError as error:
             raise DeviceError(where + files.explain(error)) from error
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # Only the file: the screen and a station under systemd have different environments, and must agree.
-        return (init_settings,)

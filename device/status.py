@@ -55,7 +55,7 @@ def status(clinic: Clinic, storage: Storage) -> Status:
         activity=activity if running else Activity(problem=activity.problem),
         waiting=store.value("SELECT count(*) FROM arrivals"),
         queued=clinic.outbox.queued(),
-        set_aside=store.value("SELECT count(*) FROM outbox WHERE state = 'rejected'"),
+        set_aside=clinic.outbox.set_aside(),
         disk_free=free,
         disk_warning=warning if free < storage.warn_below_gb * GIGABYTE else None,
     )

@@ -151,6 +151,8 @@ class Visit:
     opened_at: datetime
     intake: Intake | None = None
     is_open: bool = False
+    resumed: bool = False
+    """It was closed, and opened again."""
     needs_confirming: bool = False
     """The station restarted while it was open."""
     captures: tuple[Stored, ...] = ()
@@ -177,6 +179,18 @@ class Visit:
     def alarm(self) -> bool:
         """An emergency that nobody has acknowledged."""
         return not self.assessment.emergencies <= self.handling.acknowledged
+
+    @property
+    def recall(self) -> bool:
+        """The patient left neither cleared nor referred, and no verdict alone will settle that."""
+        assessment = self.assessment
+        unsettled = assessment.urgency is None and (bool(assessment.todo) or assessment.review != "waiting")
+        return self.intake is not None and not self.is_open and unsettled
+
+    @property
+    def follow_up(self) -> bool:
+        """Someone must tell the patient, and record what came of it."""
+        return self.recall or (self.intake is not None and self.assessment.referred)
 
     @property
     def new_verdict(self) -> bool:

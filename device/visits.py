@@ -40,14 +40,17 @@ class Visits:
         with self._store.transaction():
             intake = self.prefill(patient_id).changed(**details)
             last, current = self._latest(intake.key), self.current()
-            case = last.id if last and last.day == self._cases.now().date() else random_id()
+            resumed = last if last and last.day == self._cases.now().date() else None
+            case = resumed.id if resumed else random_id()
             if current and current.id == case:
                 self.confirm(case, operator)
             else:
                 if current:
                     self.close(current.id, operator)
-                self._cases.create(case, intake)
-                self._cases.set(case, since=self._cases.now().timestamp(), until=None)
+                if resumed:
+                    self._cases.set(case, since=self._cases.now().timestamp(), until=None)
+                else:
+                    self._cases.create(case, intake)
                 self._cases.audit(case, operator, "Opened the visit")
             return self.update(case, operator, **intake.model_dump())
 
@@ -57,6 +60,11 @@ class Visits:
             old = _intake(visit)
             new = old.changed(**details)
             if new.key != old.key:
+                if visit.is_open and visit.resumed:
+                    raise DeviceError(
+                        f"This is {old.patient_id}'s visit from earlier today. If someone else is in the chair, open "
+                        "their id and move their captures. If the id was wrong all along, finish the visit first."
+                    )
                 new = self._without_borrowed(case, old, new)
             if new.birth_year and new.birth_year > max(visit.day.year, self._cases.now().year):
                 raise DeviceError("birth_year: it is in the future.")

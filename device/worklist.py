@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 
 from device.cases import Cases
 from device.intake import patient_key
-from device.visit import Stored, Visit
+from device.visit import Visit
 
 PAGE = 100
 
@@ -18,7 +18,7 @@ class Counts:
     overdue: int
     new_verdicts: int
     referrals: int
-    """Those with no outcome yet."""
+    """Referrals and recalls with no outcome yet."""
     tray: int
     alarms: int
 
@@ -56,11 +56,11 @@ class Worklist:
         return self._first(groups, limit)
 
     def referrals(self, limit: int = PAGE) -> list[Visit]:
-        """Those not yet told by urgency, then those told, then the settled."""
+        """Referrals and recalls: those not yet told by urgency, then those told, then the settled."""
         groups = (
-            "referred AND outcome IS NULL ORDER BY priority DESC, since DESC",
-            "referred AND outcome = 'told' ORDER BY priority DESC, since DESC",
-            "referred AND outcome IN ('attended', 'lost') ORDER BY since DESC",
+            "follow_up AND outcome IS NULL ORDER BY priority DESC, since DESC",
+            "follow_up AND outcome = 'told' ORDER BY priority DESC, since DESC",
+            "follow_up AND outcome IN ('attended', 'lost') ORDER BY since DESC",
         )
         return self._first(groups, limit)
 
@@ -85,10 +85,6 @@ class Worklist:
         sql = "SELECT id FROM cases WHERE patient IS NOT NULL AND day BETWEEN ? AND ? ORDER BY day, rowid"
         return filter(None, map(self._cases.find, self._store.column(sql, [first.isoformat(), last.isoformat()])))
 
-    def captures_since(self, start: datetime) -> Iterator[Stored]:
-        sql = "SELECT id FROM captures WHERE received >= ? ORDER BY received"
-        return map(self._cases.capture, self._store.column(sql, [start.timestamp()]))
-
     def counts(self) -> Counts:
         def count(condition: str, *parameters: str) -> int:
             return int(self._store.value(f"SELECT count(*) FROM cases WHERE {condition}", parameters))
@@ -98,7 +94,7 @@ class Worklist:
             waiting=count("review = 'waiting'"),
             overdue=count("review = 'overdue' AND outcome IS NULL"),
             new_verdicts=count("new_verdict"),
-            referrals=count("referred AND outcome IS NULL"),
+            referrals=count("follow_up AND outcome IS NULL"),
             tray=count("in_tray"),
             alarms=count("alarm"),
         )

@@ -10,6 +10,7 @@ from typing import Any
 from device import bundles, erasure
 from device.clinic import Clinic
 from device.errors import DeviceError
+from device.letters.wording import count
 from device.outbound.records import ACTIONS, CaseRevision, EyeVerdict, ImageRecord, SealedVerdict, Tombstone
 from device.outbox import Entry, Kind
 from device.visit import Verdict
@@ -19,8 +20,6 @@ from sync.envelopes import Batch, Health, Reply
 from sync.link import Link
 
 RESULTS: tuple[Kind, ...] = ("case", "erasure", "verdict")
-_SEND_AGAIN = """UPDATE outbox SET state = 'queued'
-WHERE id IN (SELECT value FROM json_each(?)) AND kind = 'image' AND state = 'sent'"""
 
 
 @dataclass
@@ -38,10 +37,6 @@ class Report:
         return " ".join([line, *aside, *dict.fromkeys(self.notes)])
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def batch(clinic: Clinic, link: Link, records: Sequence[dict[str, Any]]) -> Batch:
     try:
         bundle = bundles.active_hash(clinic.home)[:16]
@@ -49,7 +44,7 @@ def batch(clinic: Clinic, link: Link, records: Sequence[dict[str, Any]]) -> Batc
         bundle = None
     health = Health(
         backlog=max(clinic.outbox.queued() - len(records), 0),
-        set_aside=clinic.store.value("SELECT count(*) FROM outbox WHERE state = 'rejected'"),
+        set_aside=clinic.outbox.set_aside(),
         bundle=bundle,
         today=clinic.cases.now().astimezone(timezone.utc).date(),
     )
@@ -87,7 +82,7 @@ def settle(clinic: Clinic, reply: Reply, report: Report) -> None:
         link = Link.require(store)
         if reply.known is not None and outbox.requeue_except(reply.known):
             report.notes.append("The centre was restored from a backup, so what it lost is sent again.")
-        store.execute(_SEND_AGAIN, [json.dumps(reply.lacking)])
+        outbox.requeue_images(reply.lacking)
         outbox.acknowledge(reply.stored, reply.receipt)
         for name, reason in reply.rejected.items():
             outbox.reject(name, reason)

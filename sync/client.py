@@ -39,7 +39,7 @@ class Client:
         self._clinic, self._token = clinic, link.token
         self._transport = Transport(link.url, link.token, link.ca)
         # Held for one step, so that `retriage sync` and the station's own worker can share the queue.
-        self._lock = FileLock(clinic.home.root / "sync.lock", mode=0o600)
+        self._lock = FileLock(clinic.home.sync_lock, mode=0o600)
         self._records, self._chunk = 50, CHUNK
         self._strikes: Counter[str] = Counter()
         self._upload: Upload | None = None

@@ -37,7 +37,7 @@ def write_results(home: Home, path: Path) -> Report:
 
 def read_answers(home: Home, path: Path) -> Report:
     clinic, report = Clinic(home), Report()
-    with closing(clinic.store), FileLock(home.root / "sync.lock", mode=0o600):
+    with closing(clinic.store), FileLock(home.sync_lock, mode=0o600):
         welcome = Link.require(clinic.store).welcome
         if parcel.device_of(path, "answers") != welcome.device:
             raise SyncError(f"{path} holds the answers for another station.")

@@ -8,6 +8,8 @@ from device.store import Store
 from sync.envelopes import Welcome
 from sync.errors import SyncError
 
+NOT_ENROLLED = "This station has not joined a centre. Run `retriage enrol URL CODE`."
+
 
 class Link(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -37,7 +39,7 @@ class Link(BaseModel):
     def require(cls, store: Store) -> "Link":
         if link := cls.load(store):
             return link
-        raise SyncError("This station has not joined a centre. Run `retriage enrol URL CODE`.")
+        raise SyncError(NOT_ENROLLED)
 
     def save(self, store: Store) -> None:
         store.state.set("link", self.model_dump(mode="json"))

@@ -22,7 +22,7 @@ from sync.bookkeeping import Report
 from sync.client import Client
 from sync.envelopes import Application, sha256
 from sync.errors import LinkDownError, RefusedError, SyncError
-from sync.link import Link
+from sync.link import NOT_ENROLLED, Link
 from sync.transport import Transport, checked_url, is_loopback
 
 ATTEMPTS = 5
@@ -60,7 +60,7 @@ def enrol(home: Home, url: str, code: str, ca: Path | None = None) -> str:
 
 def join(store: Store, link: Link) -> None:
     """Nothing shows what a centre holds of a device that it has just met, so everything is queued again."""
-    with FileLock(store.home.root / "sync.lock", mode=0o600), store.transaction():
+    with FileLock(store.home.sync_lock, mode=0o600), store.transaction():
         old = Link.load(store)
         if old and old.welcome.public_key != link.welcome.public_key:
             store.execute("DELETE FROM outbox WHERE kind = 'verdict'")  # another centre sealed them
@@ -154,7 +154,7 @@ def check(home: Home) -> ServerCheck:
         with closing(Store(home)) as store:
             link = Link.load(store)
         if link is None:
-            return ServerCheck(False, False, "This station has not joined a centre. Run `retriage enrol URL CODE`.")
+            return ServerCheck(False, False, NOT_ENROLLED)
         if link.url is None:
             return ServerCheck(True, True, f"Enrolled as {link.site}; results travel by file.")
         with closing(Transport(link.url, link.token, link.ca, httpx.Timeout(10))) as transport:

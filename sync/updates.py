@@ -17,8 +17,8 @@ def fetch_more(home: Home, link: Link, transport: Transport, offer: Offer | None
     """Fetch one more piece, or install the whole. False when there is nothing to do."""
     if offer is None or offer.issued <= bundles.state(home).issued or offer.size > MAX_BYTES:
         return False
-    part = home.cache / f"{offer.sha256}.download"
-    for stale in set(home.cache.glob("*.download")) - {part}:
+    part = home.root / f"{offer.sha256}.download"
+    for stale in set(home.root.glob("*.download")) - {part}:
         stale.unlink()
     try:
         with part.open("ab") as file:

@@ -19,13 +19,14 @@ import numpy as np
 from device import triage
 from device.clinic import Clinic
 from device.home import Home
+from device.service import RETRIAGE
 from device.settings import Settings
 from device.status import Status, status
 from firmware_bridge.phantoms import oct as oct_phantoms
 from firmware_bridge.simulator.folder import FolderCamera
 from firmware_bridge.simulator.shot import Shot
 from tools.bench.measure import Measure
-from tools.bench.station import RETRIAGE, fill
+from tools.bench.station import fill
 from tools.errors import ToolError
 
 COLUMNS, ROWS = 140, 40

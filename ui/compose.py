@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -102,6 +101,7 @@ class ChildStation:
 
     def start(self) -> None:
         from device.lock import is_running
+        from device.service import NICENESS, RETRIAGE
 
         with self._lock:
             if self._closed or (self._process and self._process.poll() is None) or is_running(self._home.create()):
@@ -112,15 +112,14 @@ class ChildStation:
             log.touch(mode=0o600)
             with log.open("ab") as output:
                 self._process = subprocess.Popen(
-                    [sys.executable, "-m", "ui", "station"],
+                    [*RETRIAGE, "station"],
                     cwd=self._home.root,  # so that nothing in the user's folder shadows a package
                     env=os.environ | {"RETRIAGE_HOME": str(self._home.root)},
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
                 )
-            # Grading takes every core, and a key must not queue behind it.
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.getpriority(os.PRIO_PROCESS, 0) + NICENESS)
 
     @property
     def failed(self) -> bool:

@@ -9,14 +9,6 @@ from device.settings import Site
 from device.urgency import DISCLAIMER, Urgency, rank
 from device.visit import Visit
 
-WHEN: dict[Urgency, str] = {
-    "emergency": "today",
-    "urgent": "within a week",
-    "soon": "within 4 weeks",
-    "routine": "within 3 months",
-    "observation": "in a year",
-}
-
 
 def write(page: Page, visit: Visit, intake: Intake, site: Site) -> None:
     page.say("Your eye check", 20, bold=True)
@@ -48,9 +40,9 @@ def advice(visit: Visit) -> list[str]:
         lines = ["Your eye check is not finished."]
         lines += ["Come back to the clinic to finish it."] if assessment.todo or not possible else []
     elif assessment.cleared:
-        lines = [f"Come back {WHEN[urgency]}.", "This check found nothing that needs a hospital visit."]
+        lines = [f"Come back {wording.WHEN[urgency]}.", "This check found nothing that needs a hospital visit."]
     else:
-        lines = [f"See an eye doctor at the hospital {WHEN[urgency]}.", "Take your letter with you."]
+        lines = [f"See an eye doctor at the hospital {wording.WHEN[urgency]}.", "Take your letter with you."]
         lines += ["Go even if your sight seems fine."]
     if possible == "emergency" != urgency:
         return ["Phone the hospital today.", "A problem that cannot wait has not been ruled out.", *lines]
@@ -62,5 +54,5 @@ def advice(visit: Visit) -> list[str]:
 def _if_unanswered(due: date, level: Urgency) -> str:
     return (
         f"Your pictures are waiting for an eye doctor. If you have not heard from us by {wording.day(due)}, "
-        f"see an eye doctor at the hospital {WHEN[level]} of that day."
+        f"see an eye doctor at the hospital {wording.WHEN[level]} of that day."
     )

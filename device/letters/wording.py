@@ -6,7 +6,7 @@ from typing import Literal
 
 from device.intake import EYES, Intake
 from device.result import Result
-from device.urgency import rank
+from device.urgency import Urgency, rank
 from device.visit import Answer, Stored, Visit
 from models.codes import NORMAL, full_name
 from models.reading import Finding
@@ -14,6 +14,13 @@ from models.reading import Finding
 Kind = Literal["finding", "clear", "failure", "detail", "flag"]
 
 _MODALITIES = {"oct": "OCT scan", "fundus": "Photo", "uwf": "Ultra-wide photo", None: "Capture"}
+WHEN: dict[Urgency, str] = {
+    "emergency": "today",
+    "urgent": "within a week",
+    "soon": "within 4 weeks",
+    "routine": "within 3 months",
+    "observation": "in a year",
+}
 _STANDING = {"whole": "", "partial": " (before the latest capture)", "void": " (VOID: the visit was corrected since)"}
 
 
@@ -21,8 +28,17 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def printable(text: str) -> str:
+    """For text that nobody here typed, which may hold a terminal's control codes."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
 def day(when: date) -> str:
     return f"{when.day} {when:%b %Y}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def percent(probability: float) -> str:

@@ -25,7 +25,7 @@ def initial(db: Database) -> None:
             priority INTEGER NOT NULL DEFAULT 0,
             review TEXT,
             review_due TEXT,
-            referred INTEGER NOT NULL DEFAULT 0,
+            follow_up INTEGER NOT NULL DEFAULT 0,
             outcome TEXT,
             in_tray INTEGER NOT NULL DEFAULT 0,
             alarm INTEGER NOT NULL DEFAULT 0,
@@ -36,7 +36,7 @@ def initial(db: Database) -> None:
         CREATE INDEX cases_search ON cases (since, search) WHERE patient IS NOT NULL;
         CREATE INDEX cases_open ON cases (since) WHERE until IS NULL;
         CREATE INDEX cases_review ON cases (review, outcome, review_due) WHERE review IS NOT NULL;
-        CREATE INDEX cases_referred ON cases (outcome, priority, since) WHERE referred;
+        CREATE INDEX cases_follow_up ON cases (outcome, priority, since) WHERE follow_up;
         CREATE INDEX cases_tray ON cases (priority, since) WHERE in_tray;
         CREATE INDEX cases_alarm ON cases (since) WHERE alarm;
         CREATE INDEX cases_new_verdict ON cases (since) WHERE new_verdict;

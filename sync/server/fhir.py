@@ -44,9 +44,12 @@ def diagnostic_report(case: Case) -> Json:
 
 
 def _of_capture(result: CaptureResult) -> Json:
-    diagnoses = (result.findings or [NORMAL]) if result.status == "graded" else []
+    doubtful = result.status == "graded" and result.flags and not result.findings
+    diagnoses = (result.findings or [NORMAL]) if result.status == "graded" and not doubtful else []
     title = f"Automated grading: {MODALITIES[result.modality]}"
     observation = _observation(result.capture, "preliminary", title, result.eye, diagnoses)
+    if doubtful:  # a system that reads only the codes must not take it for a normal eye
+        observation["dataAbsentReason"] = {"text": "Flagged, and not cleared"}
     notes = {"Flagged": result.flags, "Cannot rule out": result.cannot_rule_out}
     if texts := [{"text": f"{heading}: {', '.join(items)}"} for heading, items in notes.items() if items]:
         observation["note"] = texts

@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import AsyncIterator, Callable
-from datetime import date, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
 import jinja2
@@ -13,10 +13,11 @@ from starlette.datastructures import FormData
 from device import urgency
 from device.assessment import LIMITS
 from device.intake import EYES, SYMPTOMS
+from device.letters import wording
 from device.outbound.records import ACTIONS
 from models.codes import LESION_NAMES, full_name
 from models.reading import ADVICE
-from sync.bookkeeping import count, in_words
+from sync.bookkeeping import in_words
 from sync.errors import AccessError
 from sync.server import reviewers, vocabulary
 from sync.server.centre import now
@@ -32,10 +33,6 @@ class NotLoggedInError(Exception):
     pass
 
 
-def _day(day: date) -> str:
-    return f"{day.day} {day:%b %Y}"
-
-
 def _ago(moment: datetime) -> str:
     minutes = max(int((now() - moment).total_seconds() // 60), 0)
     span = (
@@ -45,7 +42,7 @@ def _ago(moment: datetime) -> str:
         if minutes >= 60
         else (minutes, "minute")
     )
-    return f"{count(*span)} ago" if minutes else "just now"
+    return f"{wording.count(*span)} ago" if minutes else "just now"
 
 
 _templates = jinja2.Environment(
@@ -57,15 +54,15 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters |= {
-    "day": _day,
+    "day": wording.day,
     "ago": _ago,
-    "count": count,
+    "count": wording.count,
     "in_words": in_words,
     "full_name": full_name,
     "named": vocabulary.name,
     "short": vocabulary.short,
     "snellen": vocabulary.snellen,
-    "sentence": lambda text: text[:1].upper() + text[1:],
+    "sentence": wording.sentence_case,
 }
 _templates.globals |= {
     "now": now,
@@ -79,6 +76,7 @@ _templates.globals |= {
     "REFERRALS": urgency.ACTIONS,
     "SYMPTOMS": SYMPTOMS,
     "URGENCIES": URGENCIES,
+    "WHEN": wording.WHEN,
 }
 
 

@@ -18,14 +18,6 @@ _FAMILIES = {"EMM": "ERM", "CSCR": "CSC", "BRVO": "RVO", "CRVO": "RVO", "RRD": "
 
 MODALITIES = {"oct": "OCT", "fundus": "Fundus photo", "uwf": "Ultra-wide photo", None: "Capture"}
 
-WITHIN = {
-    "emergency": "seen today",
-    "urgent": "within a week",
-    "soon": "within 4 weeks",
-    "routine": "within 3 months",
-    "observation": "no referral",
-}
-
 FLAGS: dict[FlagName, str] = {
     "uncertain": "The model cannot settle on one answer.",
     "under_represented": "The model learned this finding from few patients, or is often wrong about it.",

@@ -129,3 +129,9 @@ def test_an_update_never_drops_an_adaptation_silently(station, release, tmp_path
     assert version(station) == "adapted"
     bundles.remove_overlay(station)
     assert version(station) == "v1"
+
+
+def test_installing_needs_no_cache_folder(station, release, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "deleted" / "cache"))
+    bundles.install(station, release(1), PUBLIC)
+    assert version(station) == "v1"

@@ -102,3 +102,7 @@ def test_results_and_their_outbox_entries_commit_together(desk):
     with pytest.raises(sqlite3.IntegrityError):
         desk.clinic.reception.record(Delivery("two series", 1, 1), graded)
     assert (desk.clinic.worklist.tray(), desk.clinic.outbox.queued()) == ([], 0)
+
+
+def test_a_cameras_id_cannot_carry_control_codes_to_the_screen(desk):
+    assert desk.send(patient="p1\x1b[2J").claimed_id == "p1?[2J"

@@ -31,3 +31,12 @@ def test_only_old_settled_images_are_freed(desk):
 def test_the_disk_warning_follows_its_setting(desk):
     assert status(desk.clinic, Storage(warn_below_gb=0)).disk_warning is None
     assert "of disk is left" in status(desk.clinic, Storage(warn_below_gb=1e9)).disk_warning
+
+
+def test_an_image_that_was_set_aside_is_kept_for_its_next_try(desk):
+    visit = desk.visit(consent=True)
+    desk.clinic.visits.close(visit.id)
+    desk.deliver_all()
+    desk.clinic.outbox.reject(visit.captures[0].id, "the centre refused it")
+    desk.clock.advance(days=10)
+    assert free_old_images(desk.clinic.cases, days=7) == 0

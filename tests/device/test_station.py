@@ -4,7 +4,6 @@ import random
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -17,6 +16,7 @@ from device.clinic import Clinic
 from device.errors import DeviceError
 from device.home import Home
 from device.lock import exclusive
+from device.service import RETRIAGE
 from device.settings import Settings
 from device.station import Station
 from device.status import status, totals
@@ -177,7 +177,7 @@ def test_kill_9_loses_and_doubles_nothing(clinic):
         return True
 
     for last in (False, False, False, True):
-        with subprocess.Popen([sys.executable, "-m", "ui", "station"]) as process:
+        with subprocess.Popen([*RETRIAGE, "station"]) as process:
             try:
                 stored = totals(clinic)["captures"]
                 for _ in range(6):

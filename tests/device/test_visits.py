@@ -180,3 +180,15 @@ def test_a_mistyped_field_is_named_and_nothing_is_stored(desk, typed, named):
     with pytest.raises(DeviceError, match=named):
         desk.clinic.visits.open("p1", **typed)
     assert desk.clinic.visits.current() is None
+
+
+def test_correcting_a_mistyped_id_cannot_take_an_earlier_patients_referral(desk):
+    visits = desk.clinic.visits
+    earlier = desk.visit("1042", right={"found": "AMD.wet"})
+    visits.close(earlier.id)
+    assert visits.open("1042").id == earlier.id  # meant for 1043
+    with pytest.raises(DeviceError, match="1042's visit from earlier today"):
+        visits.update(earlier.id, patient_id="1043")
+    assert [visit.intake.patient_id for visit in desk.clinic.worklist.referrals()] == ["1042"]
+    visits.close(earlier.id)
+    assert visits.update(earlier.id, patient_id="1043").intake.patient_id == "1043"

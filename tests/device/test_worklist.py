@@ -46,3 +46,26 @@ def test_the_benchmarks_history_reads_like_any_other(desk):
     fill(desk.clinic, 200)
     (visit,) = desk.clinic.worklist.search("H0000010")
     assert (visit.assessment.urgency, len(desk.clinic.worklist.referrals())) == ("urgent", 10)
+
+
+def test_a_patient_who_left_with_an_eye_missing_stays_listed_until_seen(desk):
+    visits, worklist = desk.clinic.visits, desk.clinic.worklist
+    visit = visits.open("p1")
+    desk.send("R")
+    assert worklist.referrals() == []
+    visits.close(desk.visit("clear").id)
+    visits.close(desk.visit("flagged", right={"maybe": "MH"}, consent=True).id)
+    desk.clock.advance(days=5)
+    assert (ids(worklist.referrals()), worklist.counts().referrals, desk[visit].recall) == (["p1"], 1, True)
+    visits.set_outcome(visit.id, "attended")
+    assert worklist.counts().referrals == 0
+
+
+def test_a_recall_ends_when_the_visit_is_completed(desk):
+    visit = desk.clinic.visits.open("p1")
+    desk.send("R")
+    desk.clinic.visits.close(visit.id)
+    desk.clinic.visits.open("p1")
+    desk.send("L")
+    desk.clinic.visits.close(visit.id)
+    assert desk.clinic.worklist.referrals() == []

@@ -1,4 +1,3 @@
-import gzip
 import json
 import re
 import threading
@@ -11,6 +10,7 @@ import pytest
 
 from device.clinic import Clinic
 from sync import client, station
+from sync.envelopes import deflate, unpack
 from sync.errors import AccessError, LinkDownError
 from sync.link import Link
 from sync.server import access, api, images
@@ -77,6 +77,14 @@ def test_a_result_costs_at_most_a_kilobyte_even_alone(site, link):
     assert len(link.up) + len(link.down) - before <= 1024
 
 
+def test_so_does_a_photo_with_lesions_in_every_region(site, link):
+    for _ in range(3):
+        sync_rig.enqueue(site.clinic, 1, photo=True)
+        before = len(link.up) + len(link.down)
+        assert site.sync().sent == 1
+        assert len(link.up) + len(link.down) - before <= 1024
+
+
 def test_an_emergency_overtakes_an_upload_and_withdrawn_consent_stops_it(site, server, monkeypatch):
     monkeypatch.setattr(client, "CHUNK", 2048)
     case = site.visit()
@@ -135,7 +143,7 @@ def test_a_captive_portal_acknowledges_nothing(site, server, link, kind):
         "json": (200, b"{}", {}),
         "redirect": (307, b"", {"location": f"{server.url}/v1/sync"}),
         "forbidden": (401, b"Log in", {}),
-        "replay": (200, gzip.compress(json.dumps(old).encode()), {"x-retriage": "1"}),
+        "replay": (200, deflate(json.dumps(old).encode()), {"x-retriage": "1"}),
     }
     with impostor(*answers[kind]) as link.target, pytest.raises(LinkDownError, match="other than the centre"):
         site.sync()
@@ -190,7 +198,7 @@ def test_a_centre_that_fails_every_request_sets_nothing_aside(site, monkeypatch)
 
 
 def test_batches_shrink_to_what_is_accepted(site, server, monkeypatch):
-    monkeypatch.setattr(api, "unpack", lambda body: gzip.decompress(body) if len(body) < 2000 else b"")
+    monkeypatch.setattr(api, "unpack", lambda body: unpack(body) if len(body) < 2000 else b"")
     sync_rig.enqueue(site.clinic, 60)
     assert (site.sync().sent, server.count("revisions")) == (60, 60)
 

@@ -1,6 +1,5 @@
 """Markers go into every place that can hold identity. None may reach the wire, the centre or a log."""
 
-import gzip
 import io
 import re
 import subprocess
@@ -19,6 +18,7 @@ from device.settings import Settings
 from device.status import status, totals
 from firmware_bridge.simulator.shot import Shot
 from sync import station
+from sync.envelopes import unpack
 from sync.server import access, exports, tables
 from sync.server.centre import Centre
 from sync.server.images import Stored
@@ -71,8 +71,8 @@ def found_in(data):
 
 
 def unzipped(stream):
-    bodies = re.finditer(rb"content-length: (\d+)\r\n(?:[^\r]+\r\n)*\r\n(?=\x1f\x8b)", stream, re.IGNORECASE)
-    return b"".join(gzip.decompress(stream[body.end() : body.end() + int(body[1])]) for body in bodies)
+    bodies = re.finditer(rb"content-length: (\d+)\r\n(?:[^\r]+\r\n)*\r\n(?=\x78\xbb)", stream, re.IGNORECASE)
+    return b"".join(unpack(stream[body.end() : body.end() + int(body[1])]) for body in bodies)
 
 
 def likeness(picture):

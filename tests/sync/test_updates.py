@@ -18,7 +18,7 @@ def test_a_published_bundle_is_fetched_resumably_and_stays_rolled_back(home, ser
         site = Station(home).enrol(server, url=link.url)
         with closing(Client(site.clinic, Link.require(site.clinic.store))) as client:
             client.run(lambda: client.requests == 2)
-        (part,) = site.home.cache.glob("*.download")
+        (part,) = site.home.root.glob("*.download")
         part.write_bytes(part.read_bytes()[:1000])  # as a power cut leaves it
         assert "Installed model update v2" in str(site.sync())
         assert bundles.active(site.home).hash == bundle.hash

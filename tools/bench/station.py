@@ -4,7 +4,6 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ from device.clinic import Clinic
 from device.grading import triage
 from device.home import Home
 from device.intake import Intake
+from device.service import RETRIAGE
 from device.settings import Settings
 from device.status import status, totals
 from firmware_bridge.phantoms import fundus, oct
@@ -30,7 +30,6 @@ from models.reading import Finding, Reading
 from tools.bench.measure import Measure
 from tools.errors import ToolError
 
-RETRIAGE = [sys.executable, "-m", "ui"]
 _VISITS_A_DAY = 60
 
 
@@ -60,7 +59,7 @@ def fill(clinic: Clinic, captures: int) -> None:
         rows += [(f"{side}{number:031x}", case, at, eye, results[referred]) for side, eye in ("aR", "bL")]
     with clinic.store.transaction():
         connection = clinic.store.db.conn
-        columns = "id, opened_at, day, since, until, patient, intake, search, handling, outcome, referred, priority"
+        columns = "id, opened_at, day, since, until, patient, intake, search, handling, outcome, follow_up, priority"
         connection.executemany(f"INSERT INTO cases ({columns}) VALUES ({', '.join('?' * 12)})", visits)
         columns = 'id, "case", received, eye, result, status'
         connection.executemany(f"INSERT INTO captures ({columns}) VALUES (?, ?, ?, ?, ?, 'graded')", rows)

@@ -74,7 +74,7 @@ def _good_link(folder: Path, count: int) -> Iterator[Measure]:
             rig.enqueue(clinic, 100, photo)
             yield Measure(f"one {kind}, of 100 queued", drain() / 100, "bytes", at_most=1024, detail=detail)
             rig.enqueue(clinic, 1, photo)
-            yield Measure(f"one {kind}, sent alone", drain(), "bytes", detail=detail)
+            yield Measure(f"one {kind}, sent alone", drain(), "bytes", at_most=1024, detail=detail)
         rig.enqueue(clinic, count)
         started = time.perf_counter()
         drain()

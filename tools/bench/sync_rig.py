@@ -4,7 +4,6 @@ import os
 import random
 import secrets
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from sqlalchemy import create_engine, make_url, select
 from device.clinic import Clinic
 from device.keys import random_id
 from device.outbound.records import CaptureResult, CaseRevision
+from device.service import RETRIAGE
 from models.codes import OCT_CLASSES, PHOTO_CLASSES
 from models.iedss.regions import REGIONS
 from sync.server import tables
@@ -28,7 +28,7 @@ POSTGRES = "RETRIAGE_TEST_POSTGRES"
 
 
 def retriage(home: Path, *arguments: object, **options: Any) -> "subprocess.Popen[str]":
-    command = [sys.executable, "-c", "from ui.cli import main; main()", *map(str, arguments)]
+    command = [*RETRIAGE, *map(str, arguments)]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("RETRIAGE_")}
     return subprocess.Popen(command, env=environment | {"RETRIAGE_HOME": str(home)}, text=True, **options)
 
@@ -130,7 +130,7 @@ def drain_through_kills(clinic: Clinic, link: BadLink, folder: Path, database: s
                 victim.communicate()
                 killed += 1
     finally:
-        for process in filter(None, (client, server and server.process)):
+        for process in filter(None, (client, server.process if server else None)):
             process.kill()
             process.wait()
     return killed

@@ -39,10 +39,10 @@ def sync(
 ) -> None:
     """Send the queue and receive verdicts, once."""
     from device.home import Home
+    from device.letters.wording import count
     from device.outbox import Outbox
     from device.store import Store
     from sync import courier, station
-    from sync.bookkeeping import count
 
     home = Home.locate()
     outbox = Outbox(Store(home))

@@ -58,11 +58,12 @@ def erase(
     from device.clinic import Clinic
     from device.erasure import erase_patient
     from device.home import Home
+    from device.letters.wording import count
 
     clinic = Clinic(Home.locate())
     _confirm(f"Erase every visit, image and letter of patient {patient_id.strip()}? This cannot be undone.", yes)
     erased = erase_patient(clinic.cases, patient_id, operator)
-    typer.echo(f"Erased {erased} record{'s' * (erased != 1)}. The centre erases its copy at the next sync.")
+    typer.echo(f"Erased {count(erased, 'record')}. The centre erases its copy at the next sync.")
 
 
 @table.callback(invoke_without_command=True)

@@ -121,10 +121,12 @@ def _show(line: Line, as_json: bool) -> bool:
 
 
 def _in_words(line: Line) -> str:
+    from device.letters.wording import printable
+
     level = "skipped" if line.get("skipped") else line["urgency"] or line["status"]
     if line["review"] and level == "observation":
         level = "review"
-    name = "".join(character if character.isprintable() else "?" for character in line["file"])
+    name = printable(line["file"])
     eye = {"R": " (right eye)", "L": " (left eye)"}.get(line["eye"], "")
     notes = [line["message"], line["summary"], *(f"Flag: {reason}" for reason in line["reasons"])]
     if line["cannot_rule_out"]:

@@ -102,7 +102,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print it as JSO
         ("To do", f"{counts.alarms} emergencies to acknowledge, {counts.tray} unassigned, {now.waiting} to grade"),
         ("Reviews", f"{counts.waiting} waiting, {counts.overdue} overdue, {counts.new_verdicts} newly answered"),
         ("Outbox", f"{now.queued} queued, {now.set_aside} set aside"),
-        ("Centre", f"{link.url}, last synced {last_sync}" if link else "not enrolled"),
+        ("Centre", f"{link.url or 'by file'}, last synced {last_sync}" if link else "not enrolled"),
         ("Table", f"signed off by {signed.by} on {signed.on}" if signed else "not signed off"),
         ("Disk", f"{now.disk_free / station_status.GIGABYTE:.1f} GB free"),
         *(("Warning", warning) for warning in warnings if warning),

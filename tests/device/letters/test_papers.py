@@ -9,7 +9,7 @@ import pytest
 
 from device.errors import DeviceError
 from device.intake import SYMPTOMS
-from device.letters import fonts, slip
+from device.letters import fonts, slip, wording
 from device.letters.page import A5, one_page
 from device.letters.papers import make
 from device.urgency import ACTIONS
@@ -108,7 +108,7 @@ def test_the_slip_reassures_only_a_cleared_patient(day, left, details, first, al
 
 
 def test_the_slip_and_the_referral_table_give_the_same_times():
-    assert all(action.endswith(slip.WHEN[level]) for level, action in ACTIONS.items())
+    assert all(action.endswith(wording.WHEN[level]) for level, action in ACTIONS.items())
 
 
 def printed(tmp_path, name):

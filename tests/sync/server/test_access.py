@@ -1,4 +1,3 @@
-import gzip
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -6,7 +5,7 @@ import httpx
 import pytest
 
 from sync import station
-from sync.envelopes import MAX_PACKED, MAX_UNPACKED, Application
+from sync.envelopes import MAX_PACKED, MAX_UNPACKED, Application, deflate
 from sync.errors import AccessError, LinkDownError, SyncError
 from sync.link import Link
 from sync.server import access, authority, reviewers, tables
@@ -76,8 +75,8 @@ def test_requests_have_size_limits(server, browser):
     assert browser.post("/login", data={"name": "x" * 20_000}).status_code == 413
     assert browser.put(f"/v1/images/{'a' * 32}/{'a' * 64}?start={2**24}", content=b"x").status_code == 413
     padded = b'{"nonce": "0000000000000000"' + b" " * MAX_UNPACKED + b"}"
-    assert browser.post("/v1/sync", content=gzip.compress(padded, 1)).status_code == 400
-    assert browser.post("/v1/sync", content=gzip.compress(padded.replace(b" ", b""))).status_code == 200
+    assert browser.post("/v1/sync", content=deflate(padded)).status_code == 400
+    assert browser.post("/v1/sync", content=deflate(padded.replace(b" ", b""))).status_code == 200
 
 
 def test_there_is_no_default_login_and_guessing_is_throttled(server):

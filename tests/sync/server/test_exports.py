@@ -58,6 +58,8 @@ def test_fhir_reports_are_valid(cases, browser):
         assert all(result.resolved(observation).status for result in parsed.result)
     reviewed, waiting = (reports[case] for case in cases)
     assert (reviewed["status"], reviewed["conclusionCode"][0]["coding"][0]["code"]) == ("final", "AMD")
+    flagged, normal = reviewed["contained"][:2]
+    assert ("NORMAL" in json.dumps(flagged), "NORMAL" in json.dumps(normal)) == (False, True)
     assert (waiting["status"], "dataAbsentReason" in waiting["contained"][1]) == ("preliminary", True)
 
 

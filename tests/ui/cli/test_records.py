@@ -53,3 +53,7 @@ def test_systemd_accepts_the_unit(tmp_path, monkeypatch):
     (unit := tmp_path / "retriage.service").write_text(run("unit"))
     checked = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True, check=True)
     assert "retriage.service" not in checked.stderr
+
+
+def test_the_unit_runs_the_station_below_the_screen():
+    assert "Nice=10" in run("unit").splitlines()

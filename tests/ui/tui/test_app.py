@@ -89,3 +89,14 @@ def test_the_first_frame_waits_for_no_heavy_library():
     heavy = "{'cv2', 'fpdf', 'httpx', 'onnxruntime', 'openvino', 'pydicom', 'sklearn'}"
     code = f"import sys, ui.cli, ui.tui.app; print(*{heavy} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+async def test_enrolling_takes_a_private_authority(terminal, tmp_path):
+    (ca := tmp_path / "ca.pem").write_text("not a certificate")
+    async with terminal() as screen:
+        await screen.command("enrol with a centre")
+        await screen.sees("Certificate file")
+        await screen.type("https://127.0.0.1", "down")
+        await screen.type("CODE", "down")
+        await screen.type(str(ca), "enter")
+        await screen.sees("not a PEM certificate")

@@ -111,3 +111,22 @@ async def test_export_backup_and_erasure_from_the_palette(day, terminal, tmp_pat
         assert [row["urgency"] for row in csv.DictReader(file)] == ["urgent"]
     restore(elsewhere := Home(tmp_path / "elsewhere"), tmp_path / "backup", "a long passphrase")
     assert Clinic(elsewhere).worklist.of_patient("A")
+
+
+async def test_a_recall_is_listed_on_later_days_until_its_outcome_is_recorded(day, terminal):
+    day.clinic.visits.close(day.clinic.visits.open("LEFT-EARLY").id)
+    day.clock.advance(days=3)
+    async with terminal() as screen:
+        await screen.press("right", "right", "right")
+        await screen.sees("[Referrals 1]", "LEFT-EARLY", "RECALL")
+        await screen.press("f9")
+        await screen.sees("Recall of LEFT-EARLY")
+        await screen.press("down", "enter")
+        await screen.sees("[Referrals]", "told")
+
+
+async def test_a_record_that_the_centre_refused_is_shown(day, terminal):
+    day.screened("U", WET_AMD)
+    day.clinic.outbox.reject(day.clinic.outbox.pending()[0].id, "the centre cannot read it")
+    async with terminal() as screen:
+        await screen.sees("The centre does not have 1 record")

@@ -28,7 +28,7 @@ T = TypeVar("T")
 _ACTIONS = {command.action for command in FOR_A_VISIT}
 _OUTCOMES: dict[Outcome, str] = {
     "told": "Told: the patient knows where to go, and by when",
-    "attended": "Attended: the hospital has seen the patient",
+    "attended": "Attended: the patient has been seen",
     "lost": "Lost: the patient did not go, or cannot be reached",
 }
 
@@ -75,7 +75,7 @@ class VisitActions(Screen[None]):
             case "still_here":
                 return self.in_full and visit.needs_confirming
             case "outcome":
-                return bool(visit.intake) and visit.assessment.referred and not visit.needs_confirming
+                return visit.follow_up and not visit.needs_confirming
             case "finish":
                 return visit.is_open
             case "revisit":
@@ -179,7 +179,7 @@ class VisitActions(Screen[None]):
         if (visit := self.subject) and visit.intake:
             record = partial(self._clinic.visits.set_outcome, visit.id, operator=self.desk.signature)
             options = [(_OUTCOMES[outcome], outcome) for outcome in get_args(Outcome)]
-            heading = f"Referral of {wording.who(visit.intake)}"
+            heading = f"{'Recall' if visit.recall else 'Referral'} of {wording.who(visit.intake)}"
             self.ask(Choice(heading, options), lambda outcome: self.perform(partial(record, outcome)))
 
     def action_finish(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
+from device.letters import wording
 from ui.tui.desk import Board, Health
 from ui.tui.widgets.text import Text
 
@@ -19,6 +20,8 @@ def _faults(health: Health) -> Iterator[str | None]:
     activity = health.status.activity
     yield from dict.fromkeys((activity.problem, health.table_problem, health.status.disk_warning))
     yield from (f"Camera: {camera.detail}" for camera in activity.cameras if camera.condition == "down")
+    if health.status.set_aside:
+        yield f"The centre does not have {wording.count(health.status.set_aside, 'record')}. Run: retriage sync --retry"
     if not health.settings.camera.model_dump(exclude_none=True):
         yield "No camera is set up. Press Ctrl+P and type: camera"
     if not health.signed:

@@ -53,6 +53,10 @@ def _review(visit: Visit, _: date) -> str:
     return "answered: NEW" if visit.new_verdict else "answered"
 
 
+def _outcome(visit: Visit, _: date) -> str:
+    return visit.handling.outcome or ("RECALL" if visit.recall else "NOT TOLD")
+
+
 def _stray(visit: Visit, _: date) -> str:
     capture = visit.captures[0]
     return wording.kind_of(capture.result) + (f", {wording.eye_of(capture)}" if capture.eye else "")
@@ -73,7 +77,7 @@ COLUMNS: dict[Tab, tuple[Column, ...]] = {
     "reviews": (_URGENCY, _WHEN, _PATIENT, Column("Review", 23, _review, 1)),
     "referrals": (
         *(_URGENCY, _WHEN, _PATIENT),
-        Column("Outcome", 8, lambda visit, _: visit.handling.outcome or "NOT TOLD"),
+        Column("Outcome", 8, _outcome),
         Column("Contact", 14, lambda visit, _: visit.intake.contact if visit.intake else "", 2),
     ),
     "tray": (_URGENCY, _WHEN, Column("Capture", 19, _stray, 1), Column("Why it is here", 29, _doubt, 2)),

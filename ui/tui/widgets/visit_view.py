@@ -144,4 +144,4 @@ def _notes(visit: Visit, enrolled: bool) -> Iterator[str | Content]:
         hopeless = "" if enrolled else " No centre is set up."
         yield f"Specialist's review: {assessment.review}, due {wording.day(assessment.review_due)}.{hopeless}"
     if visit.handling.outcome:
-        yield f"Referral's outcome: {visit.handling.outcome}."
+        yield f"{'Recall' if visit.recall else 'Referral'}'s outcome: {visit.handling.outcome}."

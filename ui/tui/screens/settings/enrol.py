@@ -1,5 +1,7 @@
 """Joins a centre, if the clinic has one."""
 
+from pathlib import Path
+
 from textual.app import ComposeResult
 
 from ui.tui.screens.settings.step import Step
@@ -12,14 +14,15 @@ class EnrolStep(Step):
     WAIT = "Asking the centre…"
 
     def body(self) -> ComposeResult:
-        note = "A centre's specialists review flagged visits. With no centre yet, leave both blank and press Enter."
+        note = "A centre's specialists review flagged visits. With no centre yet, leave it all blank and press Enter."
         yield Text(note, classes="note")
         yield Field("Centre's address", Box("", "https://…", id="url"))
         yield Field("One-time code", Box("", "from the centre", id="code"))
+        yield Field("Certificate file", Box("", "only if the centre gave you a ca.pem", id="ca"))
 
     def press(self, key: str) -> None:
-        for box in self.boxes.values():
-            box.required = any(map(self.typed, self.boxes))
+        for name in ("url", "code"):
+            self.boxes[name].required = any(map(self.typed, self.boxes))
         super().press(key)
 
     def save(self) -> str | None:
@@ -27,4 +30,5 @@ class EnrolStep(Step):
             return None
         from sync.station import enrol
 
-        return f"Enrolled as {enrol(self.desk.clinic.home, self.typed('url'), self.typed('code'))}."
+        ca = Path(self.typed("ca")).expanduser() if self.typed("ca") else None
+        return f"Enrolled as {enrol(self.desk.clinic.home, self.typed('url'), self.typed('code'), ca)}."
