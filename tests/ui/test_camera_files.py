@@ -3,7 +3,6 @@
 import csv
 import json
 import subprocess
-import sys
 
 import cv2
 import numpy as np
@@ -12,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pydicom import uid
 
 from device.grading import grade
+from device.service import RETRIAGE
 from device.triage import Table
 from firmware_bridge import formats
 from firmware_bridge.capture import Capture
@@ -196,7 +196,7 @@ def test_screen_gives_a_line_for_each_capture_and_each_bad_file(tmp_path):
     (folder := tmp_path / "exports").mkdir()
     for name, content in files.items():
         (folder / name).write_bytes(content)
-    command = [sys.executable, "-c", "from ui.cli import main; main()", "screen", "--json", folder]
+    command = [*RETRIAGE, "screen", "--json", folder]
     done = subprocess.run(command, capture_output=True, text=True)
     lines = [json.loads(line) for line in done.stdout.splitlines()]
     assert [(line["status"], line["eye"], line["urgency"] is None) for line in lines] == [
