@@ -42,13 +42,13 @@ def draw_ultrawide(kind: str, seed: int = 0, eye: str = "R", side: int = 2000) -
     """The same eye in red and green laser light, with a plain periphery around it. An Optos exports 4000 pixels."""
     random, canvas, pole = np.random.default_rng(seed), 2 * SIDE, SIDE // 2
     centre = cv2.resize(draw(kind, seed), (pole, pole), interpolation=cv2.INTER_AREA)
-    image: Plane = np.full((canvas, canvas, 3), (158, 84, 0), np.uint8)
-    grain = cv2.resize(_texture(random, 4) + _texture(random, 24), (canvas, canvas))
-    image = cv2.add(image, cv2.merge([4 * grain, 1.5 * grain, 0 * grain]), dtype=cv2.CV_8U)
-    for heading in np.arange(0.2, 2 * np.pi, 0.2):
-        headings = heading + np.cumsum(random.normal(0, 0.08, 60))
-        path = canvas / 2 + np.cumsum(18 * np.column_stack([np.cos(headings), np.sin(headings)]), axis=0)
-        cv2.polylines(image, [path[8:].astype(np.int32)], False, (142, 66, 0), 3, cv2.LINE_AA)
+    outer = (
+        np.array([158, 84, 0], np.float32) * (1 + 0.012 * _texture(random, 3) + 0.02 * _texture(random, 16))[..., None]
+    )
+    for splay in (0, 0.22, -0.3):
+        root = np.array([0.54, 0.5]) * SIDE
+        _tint(outer, _vessels(root, root - (87, 0), random, 4.5, splay), (0.93, 0.8, 1))
+    image = cv2.resize(outer.astype(np.uint8), (canvas, canvas))
     blend = np.clip((0.48 * SIDE - _distance(np.full(2, SIDE / 2))[::2, ::2]) / 70, 0, 1)[..., None]
     middle = image[(canvas - pole) // 2 : (canvas + pole) // 2, (canvas - pole) // 2 : (canvas + pole) // 2]
     middle[:] = middle * (1 - blend) + centre * blend
@@ -111,11 +111,11 @@ def _retinopathy(image: Plane, disc: Point, fovea: Point, random: np.random.Gene
 
 def _distance(centre: Point, tall: float = 1.0) -> Plane:
     steps = np.arange(SIDE, dtype=np.float32)
-    return np.hypot(steps - float(centre[0]), (steps[:, None] - float(centre[1])) / tall)
+    return np.asarray(np.hypot(steps - float(centre[0]), (steps[:, None] - float(centre[1])) / tall))
 
 
 def _glow(centre: Point, spread: float) -> Plane:
-    return np.exp(-0.5 * np.minimum(_distance(centre) / spread, 8) ** 2)
+    return np.asarray(np.exp(-0.5 * np.minimum(_distance(centre) / spread, 8) ** 2))
 
 
 def _texture(random: np.random.Generator, grain: int) -> Plane:

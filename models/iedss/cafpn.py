@@ -11,8 +11,8 @@ from models.arrays import Floats, Pixels
 from models.codes import LESION_NAMES
 from models.iedss import clahe
 from models.iedss.localisation import Located
-from models.iedss.unet import sigmoid
-from models.iedss.view import FLAT, Photo, Window, network_input
+from models.iedss.view import Photo, Window, network_input
+from models.linear import sigmoid
 from models.runtimes.backend import Graph
 
 GRAPH = "iedss/cafpn.onnx"
@@ -26,7 +26,6 @@ PATCH = CORE + 2 * MARGIN
 FINE_PATCHES = 4
 """Along each side of the middle of an ultra-wide photo. Further out its projection magnifies, so half scale serves."""
 MOST_COARSE_PATCHES = 7
-LASER_GRAIN = 1.1
 OUTLINE = 0.3
 """The probability at a lesion's edge."""
 MOST_LESIONS = 400  # of one type
@@ -82,16 +81,18 @@ def detect(located: Located, graph: Graph, types: Sequence[str]) -> list[Detecti
     else:
         scale, side = SPAN / located.pole.frame.size[0] * located.pole.frame.scale, FINE_PATCHES * CORE
         middle = Window.around(located.fovea, side / scale, side)
-        found = scan(photo, middle, graph, types, LASER_GRAIN).detections(types)
-        outer = scan(photo, _covering(photo, scale / 2), graph, types, LASER_GRAIN / 2).detections(types)
+        found = scan(photo, middle, graph, types).detections(types)
+        outer = scan(photo, _covering(photo, scale / 2), graph, types).detections(types)
         found += [d for d in outer if not all(0 <= along < side for along in middle.to_view(d.centre))]
     return [d for d in found if math.dist(d.centre, located.disc.centre) > 0.55 * located.disc.diameter]
 
 
-def scan(photo: Photo, window: Window, graph: Graph, types: Sequence[str], grain: float = 0) -> Heads:
+def scan(photo: Photo, window: Window, graph: Graph, types: Sequence[str]) -> Heads:
     """`window` is a whole number of patches each way. Patches with no retina are skipped."""
     seen = photo.seen(window)
-    view = cv2.copyMakeBorder(clahe.view(photo, window, grain), *(MARGIN,) * 4, cv2.BORDER_CONSTANT, value=(FLAT, FLAT))
+    size = window.size[0] + 2 * MARGIN, window.size[1] + 2 * MARGIN
+    padded = Window(*window.to_photo(-MARGIN, -MARGIN), window.scale, size)
+    view = clahe.view(photo, padded)
     rows, (width, height) = [TYPES.index(name) for name in types], (side // STRIDE for side in window.size)
     classes, sides = np.full((len(rows), height, width), -20, np.float32), np.zeros((4, height, width), np.float32)
     inner = slice(MARGIN // STRIDE, -MARGIN // STRIDE)

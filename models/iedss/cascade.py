@@ -6,6 +6,7 @@ from functools import cache
 
 from models.arrays import Floats, Pixels
 from models.bundle import Bundle
+from models.codes import OTHER
 from models.iedss import cafpn, disc_classifier, lesion_atlas, preliminary_screen, quality, regions, unet
 from models.iedss.decision import Decider
 from models.iedss.features import Features
@@ -17,7 +18,6 @@ from models.runtimes.backend import Graph
 from models.runtimes.runtime import Runtime
 
 GRAPHS = (preliminary_screen.GRAPH, unet.GRAPH, unet.WIDE_GRAPH, cafpn.GRAPH, disc_classifier.GRAPH)
-HIDE_THE_DISC = ("ODE", "OTHER")
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ class Cascade:
 
         fault = "blurred" if (reading.quality or 0) < 0 else quality.framing_fault(photo, located)
         if fault:
-            if not _explained(fault, found):
+            plain_colour = not located.disc and photo.mask.mean() > 250  # no camera's field either: not a cataract
+            if plain_colour or not _explained(fault, found):
                 return Reading(located.field, fault)
             others = (flag for flag in reading.flags if flag.name != "low_quality")
             reading = replace(reading, flags=(*others, Flag("low_quality", ADVICE[fault])))
@@ -110,5 +111,5 @@ class Cascade:
 
 def _explained(fault: str, found: Sequence[str]) -> bool:
     """Whether a disease accounts for the poor view, so that a retake would only delay the referral."""
-    causes = (*preliminary_screen.OBSCURING, *(HIDE_THE_DISC if fault == "no_disc" else ()))
+    causes = (*preliminary_screen.OBSCURING, "ODE", *([OTHER] if fault == "no_disc" else []))
     return any(code in causes for code in found)

@@ -11,8 +11,8 @@ from models.iedss.features import Features
 from models.iedss.fusion import GRADES, HEADS, TARGETS, Heads
 from models.iedss.gate import Field
 from models.iedss.localisation import FoveaMethod
-from models.iedss.unet import sigmoid
 from models.iedss.view import PREPROCESSING
+from models.linear import sigmoid
 from models.reading import Finding, Flag, Reading
 from models.reliability import Evidence, Frozen, cannot_rule_out, under_represented
 

@@ -10,6 +10,7 @@ from models.arrays import Floats
 from models.codes import PHOTO_CLASSES, QUALIFIERS
 from models.iedss.adaboost_svm import DISEASES, AdaBoostSvm
 from models.iedss.features import Features
+from models.linear import linear
 
 HEADS = "iedss/heads.npz"
 GRADES = QUALIFIERS["DR"]
@@ -33,8 +34,8 @@ class Heads:
     @classmethod
     def of(cls, arrays: Mapping[str, Any]) -> "Heads":
         atlas = AdaBoostSvm(*(arrays[f"atlas.{field.name}"] for field in fields(AdaBoostSvm)))
-        linear = {name: arrays[f"linear.{name}"] for name in LINEAR}
-        return cls(linear, atlas, arrays["weights"], arrays["centre"], arrays["whitening"])
+        heads = {name: arrays[f"linear.{name}"] for name in LINEAR}
+        return cls(heads, atlas, arrays["weights"], arrays["centre"], arrays["whitening"])
 
     def arrays(self) -> dict[str, Any]:
         arrays = {"weights": self.weights, "centre": self.centre, "whitening": self.whitening}
@@ -44,7 +45,7 @@ class Heads:
 
     def opinions(self, photos: Features) -> Floats:
         """Photos x targets x sources."""
-        said = {name: photos[name] @ head[:, :-1].T + head[:, -1] for name, head in self.linear.items()}
+        said = {name: linear(head, photos[name]) for name, head in self.linear.items()}
         said["periphery"] = said["periphery"] * photos["wide"]
         # With no disc there is no crop, and the whole photo's opinion stands in.
         said["disc"] = np.where((photos["located"] > 0) | (said["disc"] == 0), said["disc"], said["image"])

@@ -16,12 +16,12 @@ from models.reading import Anatomy, Lesion
 DISC_SIGNS = {"ODE": "optic disc oedema", "ODP": "optic disc pallor", "ICDR": "increased cup-to-disc ratio"}
 SIGN_OF = {"ODE": "ODE", "OA": "ODP", "SG": "ICDR"}
 HAEMORRHAGES = ("IRH", "SRH", "PRH")
-COUNTED = 0.6
+COUNTED = 0.85
 """The score from which a detection is a lesion."""
 DOT = 0.03
 """A haemorrhage smaller than this share of the disc's area adds nothing to a macular haemorrhage."""
 SEEN_SHARE = 0.5
-SCORE_STEPS = (0.3, 0.6, 0.85)
+SCORE_STEPS = (0.5, 0.75, 0.9)
 
 Atlas = dict[str, dict[str, int] | None]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from models.arrays import Floats, Pixels
 from models.iedss.view import Photo, Window, largest_patch, network_input
+from models.linear import sigmoid
 from models.reading import Point
 from models.runtimes.backend import Graph
 
@@ -89,9 +90,5 @@ class Maps:
 
     def without_lids(self, photo: Photo) -> Photo:
         """The photo with lids, lashes and the camera's own frame masked out."""
-        retina = photo.frame.cut(sigmoid(cv2.blur(self["retina"], (5, 5))), self.window) > 0.5
+        retina = photo.frame.cut(cv2.blur(sigmoid(self["retina"]), (5, 5)), self.window) > 0.5
         return replace(photo, mask=largest_patch(retina.astype(np.uint8)) & photo.mask)
-
-
-def sigmoid(logits: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(logits / 2)

@@ -163,9 +163,9 @@ def flatten(rgb: Pixels, seen: Pixels, blur: float, gain: float) -> Pixels:
         contrast = cv2.subtract(plane, cv2.resize(background, size), dtype=cv2.CV_32F)
         # gain * c / (1 + gain * |c|), where c is the difference as a share of the background
         limit = cv2.add(np.abs(contrast), cv2.resize((background + DARK) / gain, size))
-        signed = cv2.divide(contrast, limit, scale=127, dtype=cv2.CV_8S).view(np.uint8)
-        planes.append(cv2.bitwise_and(signed, seen) ^ FLAT)
-    return cv2.merge(planes)
+        signed: Pixels = cv2.divide(contrast, limit, scale=127, dtype=cv2.CV_8S).view(np.uint8)
+        planes.append((signed & seen) ^ FLAT)
+    return np.asarray(cv2.merge(planes))
 
 
 def network_input(view: Pixels) -> Floats:

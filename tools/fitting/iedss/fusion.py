@@ -13,8 +13,9 @@ from models.iedss import disc_classifier
 from models.iedss.adaboost_svm import DISEASES
 from models.iedss.features import SIZES
 from models.iedss.fusion import GRADES, LINEAR, SOURCES, TARGETS, Heads
+from models.linear import linear
 from tools.fitting.iedss import adaboost_svm, logistic
-from tools.fitting.iedss.cases import Labelled
+from tools.fitting.iedss.cases import Labelled, Rows
 
 SUBJECTS = {
     "image": TARGETS,
@@ -38,18 +39,18 @@ FOLDS = 5
 
 def fit_heads(train: Labelled, val: Labelled, seed: int) -> Heads:
     """Heads whose `weights` are still to be fitted."""
-    linear = {}
+    chosen = {}
     for name in LINEAR:
         start = np.zeros((len(TARGETS), SIZES[name] + 1), np.float32)
         fitted = [_linear(name, start, train, stiffness) for stiffness in STIFFNESS]
         rows = _reached(name, val)
-        scores = [logistic.losses(rows.features[name] @ h[:, :-1].T + h[:, -1], rows.targets).sum() for h in fitted]
-        linear[name] = fitted[int(np.argmin(scores))]
+        scores = [logistic.losses(linear(h, rows.features[name]), rows.targets).sum() for h in fitted]
+        chosen[name] = fitted[int(np.argmin(scores))]
     embeddings = train.features["image"]
     variances, axes = np.linalg.eigh(ledoit_wolf(embeddings)[0])
     whitening = axes / np.sqrt(np.maximum(variances, 0) + 0.1 * variances.mean() + 1e-12)
     weights = np.zeros((len(TARGETS), len(SOURCES) + 1))
-    return Heads(linear, adaboost_svm.fit(train, seed), weights, embeddings.mean(0), whitening)
+    return Heads(chosen, adaboost_svm.fit(train, seed), weights, embeddings.mean(0), whitening)
 
 
 def nudge(heads: Heads, site: Labelled) -> Heads:
@@ -91,7 +92,7 @@ def _linear(name: str, old: Floats, cases: Labelled, stiffness: float) -> Floats
     return head
 
 
-def _weights(opinions: Floats, truth: Floats, rows: Floats, variant: Sequence[str]) -> Floats:
+def _weights(opinions: Floats, truth: Floats, rows: Rows, variant: Sequence[str]) -> Floats:
     """The variant decides the atlas's diseases. Rare classes that hear the same sources share their weights."""
     pools: dict[tuple[str, tuple[int, ...]], list[int]] = {}
     for column, code in enumerate(TARGETS):

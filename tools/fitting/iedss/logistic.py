@@ -5,6 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from models.arrays import Floats
+from models.linear import linear
 
 
 def fit(inputs: Floats, truth: Floats, start: Floats, stiffness: float, non_negative: bool = False) -> Floats:
@@ -13,7 +14,7 @@ def fit(inputs: Floats, truth: Floats, start: Floats, stiffness: float, non_nega
     # One scale for all inputs: standardising each would magnify the channels that hold only rounding noise.
     spread = max(float(np.sqrt(inputs.var(0).mean())), 1e-6)
     design = np.column_stack([(inputs - mean) / spread, np.ones(len(inputs))])
-    base = inputs @ start[:, :-1].T + start[:, -1]
+    base = linear(start, inputs)
     known, wanted = ~np.isnan(truth), np.nan_to_num(truth)
     penalty = np.append(np.full(inputs.shape[1], stiffness), 0.5)
 

@@ -12,8 +12,8 @@ from models.iedss.decision import Cohort, Decider, Networks, Thresholds
 from models.iedss.features import Features
 from models.iedss.fusion import HEADS, Heads
 from models.iedss.preliminary_screen import OBSCURING
-from models.iedss.unet import sigmoid
 from models.iedss.view import PREPROCESSING
+from models.linear import sigmoid
 from models.manifest import Part
 from models.reading import Reading
 from models.reliability import Evidence
@@ -81,7 +81,7 @@ def _write(heads: Heads, val: Labelled, history: History, out: Path) -> Part:
         grades=thresholds.grades(chances, val),
         detail=history.detail,
         familiar_distance=float(np.quantile(heads.distance(val.features), 0.99)) * FAMILIAR_MARGIN + 1e-6,
-        cohorts={name: _cohort(val, rows) for name, rows in fields.items()},  # type: ignore[misc]
+        cohorts={name: _cohort(val, rows) for name, rows in fields.items()},
         variant=variant,
         variants=variants,
     )

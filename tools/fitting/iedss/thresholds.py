@@ -17,6 +17,8 @@ MISS_RATE = 0.04
 CLASS_MISS_RATE = 0.1
 RARE_MISS_RATE = 0.2
 """Of eyes with a rare disease, the share for which it need not be named as a candidate."""
+RARE_ALARMS = 0.08
+"""Of normal eyes, the share that may be flagged for the rare diseases' sake."""
 RULE_OUT = (0.01, 0.3)
 RULE_IN = (0.35, 0.7)
 RARE_RULE_IN = 0.5
@@ -27,8 +29,11 @@ def bands(chances: Floats, val: Labelled, trained: Sequence[str]) -> dict[str, B
     """The probabilities are calibrated, so one rule-out level for all clears the most eyes for each one missed."""
     own = {code: chances[:, TARGETS.index(code)] for code in trained}
     rare = [code for code in trained if val.has(code).sum() < OWN_THRESHOLD_CASES]
-    pooled = np.concatenate([own[code][val.has(code)] for code in rare] or [[]])
+    pooled = np.concatenate([own[code][val.has(code)] for code in rare] or [np.zeros(0)])
     rare_level = max(_lower_limit(pooled, RARE_MISS_RATE), LOWEST_RARE_RULE_OUT)
+    if rare and val.normal.any():
+        loudest = np.max([own[code][val.normal] for code in rare], axis=0)
+        rare_level = max(rare_level, float(np.quantile(loudest, 1 - RARE_ALARMS)))
 
     alarm = np.max([np.where(chance >= rare_level, 1, chance) if c in rare else chance for c, chance in own.items()], 0)
     wide, serious = val.flagged("wide"), val.must_not_clear

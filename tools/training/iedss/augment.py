@@ -32,7 +32,7 @@ def recolour(view: Pixels, random: np.random.Generator, strength: float = 1.0) -
         blurred = cv2.GaussianBlur(view, (0, 0), random.uniform(0.6, 1.2) * strength)
         sharpness = random.uniform(0, 2)
         view = cv2.addWeighted(view, sharpness, blurred, 1 - sharpness, 0)
-    planes = network_input(view)[0]
+    planes: Floats = network_input(view)[0]
     gains = np.exp(strength * (random.uniform(-0.25, 0.25) + random.uniform(-0.2, 0.2, 2)))
     planes *= gains[:, None, None].astype(np.float32)
     if random.random() < 0.4:

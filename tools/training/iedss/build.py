@@ -131,7 +131,7 @@ class Build:
         """The heatmap replaces the paper's way to the fovea unless `val` shows it to be worse."""
         val = [example for example in self.examples if example.split == "val"]
         foveae = figures.foveae_found(val, stages)
-        lists = {
+        lists: dict[str, Sequence[float]] = {
             "disc Dice": figures.disc_dice(val, stages),
             **{f"fovea by {way}": hits for way, hits in foveae.items()},
         }

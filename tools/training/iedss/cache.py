@@ -1,7 +1,9 @@
 """Prepare each image once, and keep the arrays so that a resumed run starts at once."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,13 @@ def read_rgb(example: Example) -> Pixels:
 
 def prepared(examples: Sequence[Example], prepare: Callable[[Example], Arrays], folder: Path) -> list[Arrays]:
     folder.mkdir(parents=True, exist_ok=True)
-    return [_one(example, prepare, folder) for example in track(examples, folder.name, console=console)]
+    distinct = {example.path: example for example in examples}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        done = pool.map(lambda example: _one(example, prepare, folder), distinct.values())
+        items = dict(
+            zip(distinct, track(done, folder.name, len(distinct), console=console, transient=True), strict=True)
+        )
+    return [items[example.path] for example in examples]
 
 
 def _one(example: Example, prepare: Callable[[Example], Arrays], folder: Path) -> Arrays:

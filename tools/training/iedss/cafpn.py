@@ -15,8 +15,8 @@ from torch.nn import functional
 
 from models.arrays import Floats
 from models.iedss.cafpn import STRIDE, TYPES
-from models.iedss.unet import sigmoid
 from models.iedss.view import network_input
+from models.linear import sigmoid
 from tools.dataset import Example
 from tools.training import loop
 from tools.training.iedss.augment import batch
@@ -103,7 +103,7 @@ def train(network: CAFPN, patches: Patches, examples: Sequence[Example], schedul
                 scores.append(f"{TYPES[kind]} {average_precision_score(truth, score):.3f}")
         return "AUPR " + "  ".join(scores)
 
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     groups = [{"params": list(network.parameters()), "lr": 5e-3, "weight_decay": 0.03}]
     network.load_state_dict(loop.fit(network, groups, losses, validate, schedule, run / "cafpn.pt").state_dict())
 

@@ -54,11 +54,11 @@ def save(
 
 def fold(network: nn.Module) -> nn.Module:
     """A copy with each batch norm folded into the convolution before it."""
-    folded = copy.deepcopy(network).eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    folded = copy.deepcopy(network).eval().to(memory_format=torch.contiguous_format)
     for (name, convolution), (norm_name, norm) in list(_pairs(folded)):
         folded.set_submodule(name, nn.utils.fuse_conv_bn_eval(convolution, norm))
         folded.set_submodule(norm_name, nn.Identity())
-    return folded  # type: ignore[no-any-return]
+    return folded
 
 
 def restore(network: Network, bundle: Bundle, graph: str) -> Network:

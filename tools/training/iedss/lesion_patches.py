@@ -86,7 +86,7 @@ def _kind(example: Example) -> str | None:
 
 
 def _centre(item: Arrays, random: np.random.Generator) -> tuple[float, float]:
-    """Near a lesion of a random type or a false alarm, or else where vessels, the disc or a reflection could pass for one."""
+    """Near a lesion of a random type or a false alarm, or else on a vessel, the disc or a reflection."""
     lesions, view = item["lesions"], item["view"]
     if len(lesions) and random.random() < 0.75:
         alike = lesions[lesions[:, 0] == random.choice(np.unique(lesions[:, 0]))]

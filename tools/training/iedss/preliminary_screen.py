@@ -14,7 +14,7 @@ from tools.training import loop
 from tools.training.iedss.cache import Arrays, prepared, read_rgb
 from tools.training.iedss.resnext import Labelled, ResNeXt, fine_tune
 
-STEPS = 1100
+STEPS = 800
 BATCH = 12
 CROP = 352
 

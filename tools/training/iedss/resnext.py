@@ -51,8 +51,8 @@ class ResNeXt(nn.Module):
         for hook, (norm, readers) in zip(hooks, links, strict=True):
             hook.remove()
             gain = peaks[norm].max() / peaks[norm].clamp(peaks[norm].max() / 30)
-            norm.weight.mul_(gain)  # type: ignore[operator]
-            norm.bias.mul_(gain)  # type: ignore[operator]
+            norm.weight.mul_(gain)
+            norm.bias.mul_(gain)
             for reader in readers:
                 by_output = gain.view(reader.groups, -1).repeat_interleave(reader.out_channels // reader.groups, 0)
                 reader.weight.div_(by_output[..., None, None])
@@ -98,7 +98,7 @@ def fine_tune(
     rarity = (present * (len(present) / (present.sum(0) + 10)) ** 0.5).max(1) / 2
     chances = np.clip(rarity, 1, 4).astype(float)
     chances /= chances.sum()
-    network = Classifier(backbone, chances @ present).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = Classifier(backbone, chances @ present).to(memory_format=torch.channels_last)
 
     def augmented(view: Pixels, random: np.random.Generator) -> Floats:
         x, y = len(view) * (0.5 + random.uniform(-0.06, 0.06, 2))

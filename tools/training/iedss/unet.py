@@ -91,7 +91,7 @@ def train(network: UNet, examples: Sequence[Example], schedule: loop.Schedule, r
 
     fresh = [p for name, p in network.named_parameters() if not name.startswith(("stem", "down"))]
     groups = [{"params": list(network.down.parameters()), "lr": 1.5e-3}, {"params": fresh, "lr": 6e-3}]
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     return loop.fit(network, groups, losses, validate, schedule, run / "unet.pt")
 
 
