@@ -13,6 +13,8 @@ from firmware_bridge.limits import MAX_FRAMES
 _TAIL = 4096
 _SHORTEST = 256
 """A DICOM preamble and the start of its header."""
+_MOST_STRAY_BYTES = 4096
+"""Between a JPEG's segments. Some cameras leave a few, and decoders pass over them."""
 
 
 def is_complete(path: Path) -> bool:
@@ -68,10 +70,15 @@ def _tail(file: BinaryIO) -> bytes:
 def _jpeg(file: BinaryIO) -> bool:
     """An end marker after the start of scan. One before it belongs to a thumbnail."""
     file.seek(2)
-    while (segment := file.read(4))[1] != 0xDA:
-        if segment[0] != 0xFF or len(segment) < 4:
+    strays = 0
+    while not (segment := file.read(4)).startswith(b"\xff\xda"):
+        if len(segment) < 4 or strays > _MOST_STRAY_BYTES:
             return False
-        file.seek(-3 if segment[1] == 0xFF else int.from_bytes(segment[2:], "big") - 2, os.SEEK_CUR)
+        if segment[0] == 0xFF and segment[1] not in (0, 0xFF):
+            file.seek(int.from_bytes(segment[2:], "big") - 2, os.SEEK_CUR)
+        else:
+            strays += 1
+            file.seek(-3, os.SEEK_CUR)
     last = b""
     while block := file.read(1 << 20):
         if b"\xff\xd9" in last + block:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from pydicom import uid
+from pydicom.encaps import generate_fragments, parse_basic_offsets
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import as_pixel_options
@@ -19,6 +20,7 @@ from firmware_bridge.limits import check_pixels
 
 _BY_PILLOW = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000, uid.JPEG2000Lossless)
 """Pillow refuses a stream that is cut short, where GDCM returns what it has."""
+_FRAME_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")  # JPEG and JPEG-LS, JPEG 2000, JP2
 
 
 def read(path: Path) -> list[Capture]:
@@ -30,9 +32,7 @@ def read(path: Path) -> list[Capture]:
             if uid.UID(header.sop_class).type == "SOP Class" and header.sop_class not in sop_classes.ACCEPTED:
                 raise NotForGradingError(f"This is DICOM {uid.UID(header.sop_class).name}, which holds no picture.")
             raise UnreadableError("This DICOM file ends before its picture. Export it again.")
-        options = _options(header)
-        if header.is_cut_short():
-            raise UnreadableError("This DICOM file is cut short. Export it again.")
+        options = _options(header, header.pixels)
         palette = options["photometric_interpretation"] == "PALETTE COLOR"
         frames = eight_bits(
             _frames(header, header.pixels, options),
@@ -44,21 +44,37 @@ def read(path: Path) -> list[Capture]:
     return _captures(header, frames)
 
 
-def _options(header: Header) -> dict[str, Any]:
+def _options(header: Header, pixels: BinaryIO) -> dict[str, Any]:
     options = as_pixel_options(header.dataset, transfer_syntax_uid=header.syntax, pixel_keyword="PixelData")
     if header.vr:
         options["pixel_vr"] = header.vr
     options.setdefault("planar_configuration", 0)
     rows, columns, channels = options["rows"], options["columns"], options["samples_per_pixel"]
     check_pixels(options["number_of_frames"], rows, columns, channels)
-    if header.length != UNDEFINED_LENGTH:  # Some exporters leave Number of Frames out.
-        stored = header.length * 8 // (rows * columns * channels * options["bits_allocated"])
-        options["number_of_frames"] = max(options["number_of_frames"], stored)
-        check_pixels(options["number_of_frames"], rows, columns, channels)
-        needed = rows * columns * (2 if options["photometric_interpretation"] == "YBR_FULL_422" else channels)
-        if header.length * 8 < options["number_of_frames"] * needed * options["bits_allocated"]:
+    if header.is_cut_short():
+        raise UnreadableError("This DICOM file is cut short. Export it again.")
+    # Some exporters leave Number of Frames out, and pydicom would then read the first frame alone.
+    if header.length == UNDEFINED_LENGTH:
+        stored = _count_streams(header, pixels) if options["number_of_frames"] == 1 else 0
+    else:
+        samples = rows * columns * (2 if options["photometric_interpretation"] == "YBR_FULL_422" else channels)
+        stored = header.length * 8 // (samples * options["bits_allocated"])
+        if stored < options["number_of_frames"]:
             raise UnreadableError("This DICOM file has fewer pixels than its header says. Export it again.")
+    options["number_of_frames"] = max(options["number_of_frames"], stored)
+    check_pixels(options["number_of_frames"], rows, columns, channels)
     return options
+
+
+def _count_streams(header: Header, pixels: BinaryIO) -> int:
+    """A frame may span several fragments, except in RLE (PS3.5, A.4)."""
+    start = pixels.tell()
+    parse_basic_offsets(pixels)
+    count = sum(
+        header.syntax == uid.RLELossless or part.startswith(_FRAME_STARTS) for part in generate_fragments(pixels)
+    )
+    pixels.seek(start)
+    return count
 
 
 def _frames(header: Header, pixels: BinaryIO, options: dict[str, Any]) -> Iterator[Frame]:

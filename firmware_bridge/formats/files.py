@@ -21,14 +21,17 @@ def find(paths: Iterable[Path]) -> Iterator[Path]:
 
     The pictures of a Heidelberg XML export are left out, since they are read through their XML file.
     """
-    for path in paths:
+    for path in _without_parts(list(paths)):
         if not path.is_dir():
             yield path
             continue
         closed: list[OSError] = []
         for folder, subfolders, names in os.walk(path, onerror=closed.append):
             subfolders[:] = sorted(name for name in subfolders if not is_clutter(name))
-            files = [Path(folder, name) for name in sorted(names) if not is_clutter(name)]
-            parts = {part for file in files for part in companions(file)}
-            yield from (file for file in files if file not in parts)
+            yield from _without_parts([Path(folder, name) for name in sorted(names) if not is_clutter(name)])
         yield from (Path(error.filename) for error in closed)  # Reading one gives the reason.
+
+
+def _without_parts(paths: list[Path]) -> list[Path]:
+    parts = {part for path in paths for part in companions(path)}
+    return [path for path in paths if path not in parts]

@@ -10,7 +10,8 @@ from firmware_bridge.errors import NotForGradingError
 Eye = Literal["R", "L"]
 
 _EYES: dict[str, Eye] = {"R": "R", "OD": "R", "RIGHT": "R", "L": "L", "OS": "L", "LEFT": "L"}
-_ELSEWHERE = re.compile(r"\b(dis[ck]|onh|optic nerve|rnfl|circle|circular|peripapillary|cornea|anterior)\b")
+_ELSEWHERE = re.compile(r"\b(dis[ck]|onh|optic nerve|papilla|rnfl|circle|circular|peripapillary|cornea|anterior)\b")
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # Scan names run words together: "OpticDisc200x200", "3DDisc".
 
 
 def eye(statements: Iterable[object]) -> Eye | None:
@@ -35,8 +36,8 @@ def spacing(between_rows: object, between_columns: object) -> tuple[float, float
 
 def names_another_place(description: str) -> bool:
     """Whether a scan's description puts it at the disc or the front of the eye. Wide scans name the macula too."""
-    words = description.lower().replace("_", " ")
-    return bool(_ELSEWHERE.search(words)) and not re.search("macula|fovea|wide", words)
+    words = " ".join(_WORD.findall(description)).lower()
+    return bool(_ELSEWHERE.search(words)) and not re.search("macul|fovea|wide", words)
 
 
 def not_the_macula() -> NotForGradingError:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 from pydicom.dataset import FileMetaDataset
+from pydicom.encaps import encapsulate, generate_frames
 
 from firmware_bridge import formats, sop_classes
 from firmware_bridge.errors import NotForGradingError, UnreadableError
@@ -95,6 +96,22 @@ def test_jpeg_2000(read):
     np.testing.assert_array_equal(read(dicom(compressed(list(DEEP << 4), uid.JPEG2000Lossless)))[0].frames, SLICES)
 
 
+@pytest.mark.parametrize(
+    ("syntax", "fragments"), [(uid.JPEGBaseline8Bit, 1), (uid.JPEG2000Lossless, 2), (uid.RLELossless, 1)]
+)
+@pytest.mark.parametrize("count", [1, 3])
+def test_compressed_frames_are_all_read_with_no_count_or_offset_table(read, syntax, fragments, count):
+    if syntax == uid.RLELossless:
+        (made := dataset(SLICES[:count])).compress(syntax, encoding_plugin="pydicom")
+    else:
+        made = compressed(SLICES[:count], syntax)
+    [counted] = read(dicom(made))
+    made.PixelData = encapsulate(list(generate_frames(made.PixelData)), fragments, has_bot=False)
+    made.pop("NumberOfFrames", None)
+    assert len(counted.frames) == count
+    np.testing.assert_array_equal(read(dicom(made))[0].frames, counted.frames)
+
+
 def test_one_photo_as_rgb_planes_and_as_jpeg_ybr(read):
     planes = dataset([colour()], PlanarConfiguration=1, PixelData=colour().transpose(2, 0, 1).tobytes())
     np.testing.assert_array_equal(read(dicom(planes))[0].frames[0], colour())
@@ -160,7 +177,7 @@ def test_patient_id_and_wide_field(read):
         {"SOPClassUID": sop_classes.PHOTOGRAPHY[0]},
         {"ScanPatternTypeCodeSequence": [item(CodeValue="128284")]},
         {"AnatomicRegionSequence": [item(CodeValue="81016008", CodeMeaning="Optic nerve head")]},
-        {"SeriesDescription": "Optic Disc Cube 200x200"},
+        *({"SeriesDescription": name} for name in ("Optic Disc Cube 200x200", "OpticDisc200x200", "3DDisc", "ONH4.5")),
         shared(OphthalmicFrameLocationSequence=item(OphthalmicImageOrientation="NONLINEAR")),
     ],
 )
@@ -169,7 +186,9 @@ def test_what_is_never_graded_is_no_failure(read, elements):
         read(dicom(dataset(SLICES, **elements)))
 
 
-@pytest.mark.parametrize("description", ["Macular Cube 512x128", "3D Wide disc and macula", "Discharge scan"])
+@pytest.mark.parametrize(
+    "description", ["Macular Cube 512x128", "3D Wide disc and macula", "Discharge scan", "DISCHARGE", "DiscMacula"]
+)
 def test_scans_of_the_macula_are_graded(read, description):
     assert read(dicom(dataset(SLICES, SeriesDescription=description)))
 

@@ -84,7 +84,7 @@ def test_without_the_extra_the_message_names_it(read, monkeypatch):
 
 
 def test_xml_is_one_export_with_a_capture_for_each_eye(export):
-    assert list(find([export.parent])) == [export]
+    assert list(find([export.parent])) == list(find(export.parent.glob("*"))) == [export]
     assert_both_eyes(formats.read(export))
 
 

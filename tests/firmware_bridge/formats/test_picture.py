@@ -125,6 +125,15 @@ def test_a_truncated_jpeg_that_was_closed_or_padded_is_unreadable(read, frame, p
         read(content[: len(content) // 2] + padding)
 
 
+@pytest.mark.parametrize("stray", [b"\0\0", b"\x12\xda\x34", b"\xff\0", b"\xff\xff"])
+def test_stray_bytes_between_a_jpegs_segments_are_passed_over(read, stray):
+    content = encoded(GREY, "JPEG")
+    untidy = content.replace(b"\xff\xdb", stray + b"\xff\xdb", 1)
+    np.testing.assert_array_equal(read(untidy)[0].frames, read(content)[0].frames)
+    with pytest.raises(UnreadableError, match="cut short"):
+        read(untidy[: len(untidy) // 2])
+
+
 def test_a_volume_cut_at_a_page_is_unreadable(read):
     content = pages([grey(seed) for seed in range(4)])
     for kept in (1, 2, 3):
