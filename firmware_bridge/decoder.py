@@ -3,6 +3,7 @@
 import os
 import pickle
 import queue
+import select
 import signal
 import socket
 import subprocess
@@ -125,12 +126,15 @@ def serve(memory: int) -> None:
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
     resource.setrlimit(resource.RLIMIT_DATA, (memory if hard == resource.RLIM_INFINITY else min(memory, hard), hard))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold the patient's picture.
-    import firmware_bridge.formats.picture  # noqa: F401  Most files need it, and the parent is not waiting yet.
+    import firmware_bridge.formats.picture  # Most files need it, and the parent is not waiting yet.
 
     with socket.socket(fileno=0) as parent, parent.makefile("rwb") as stream:
 
         def send(value: object) -> None:
             pickle.dump(value, stream, protocol=5)
+
+        if not select.select([parent], [], [], 1)[0]:  # A station waits for its camera: load what a volume needs.
+            import firmware_bridge.formats.dicom  # noqa: F401
 
         while stream.peek(1):
             path, seconds = pickle.load(stream)

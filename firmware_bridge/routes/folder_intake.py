@@ -19,6 +19,8 @@ from firmware_bridge.spool import Origin, Spool, copy_export
 
 QUIET_SECONDS = 0.1
 """After a writer on this computer has closed the file."""
+LARGE_BYTES = 8 * 1024**2
+"""A closed file above this size is copied during its quiet time. No picture of a Heidelberg export is so large."""
 PATIENCE_SECONDS = 30.0
 """A file that stays unfinished for this long is passed on, to be reported as unreadable."""
 RETRY_SECONDS = 1.0
@@ -46,7 +48,8 @@ class Intake:
         self._settings, self._spool, self._ledger = settings, spool, ledger
         self.pending: dict[str, Pending] = {}
         self.left_alone = 0
-        self._parts: set[Path] = set()
+        self._indexes: dict[Path, str] = {}
+        """For each picture of a Heidelberg export, the XML file that lists it."""
         self._flood_until = 0.0
 
     def notice(self, path: str, earliest: float) -> Pending:
@@ -62,7 +65,7 @@ class Intake:
         for name, file in sorted(self.pending.items(), key=lambda item: item[1].stamp.modified if item[1].stamp else 0):
             if time.monotonic() > deadline:
                 break
-            if file.stamp is None or time.monotonic() < file.next_try:
+            if name not in self.pending or file.stamp is None or time.monotonic() < file.next_try:
                 continue
             try:
                 if self._try(Path(name), file, file.stamp, unread):
@@ -93,7 +96,7 @@ class Intake:
         for name, file in self.pending.items():
             if name.lower().endswith(".xml") and not file.parts:
                 file.parts = companions(path := Path(name))
-                self._parts.update(file.parts)
+                self._indexes |= dict.fromkeys(file.parts, name)
                 with suppress(OSError):
                     unread += [path] if not file.parts and identify(path) is HEYEX_XML else []
         return unread
@@ -115,9 +118,11 @@ class Intake:
     def _try(self, path: Path, file: Pending, stamp: Stamp, unread: list[Path]) -> bool:
         """Whether the file has now been dealt with."""
         quiet = time.monotonic() - file.changed
-        if quiet < (self._settings.settle_seconds if file.writing is None else QUIET_SECONDS):
+        settling = self._settings.settle_seconds if file.writing is None else QUIET_SECONDS
+        if quiet < settling and not (file.closed_size == stamp.size > LARGE_BYTES):
             return False
-        if path in self._parts:
+        if path in self._indexes:
+            self._prolong(self._indexes[path], file)
             return True
         relative = path.relative_to(self._settings.path)
         if any(map(is_clutter, relative.parts)):  # Kept for a while, for the time at which it began, until renamed.
@@ -125,19 +130,29 @@ class Intake:
         if quiet < PATIENCE_SECONDS and not self._is_finished(path, file, quiet, unread):
             file.next_try = time.monotonic() + min(quiet, RETRY_SECONDS)
             return False
+        # Stamped before they are packed, so that a picture which grows meanwhile is noticed again.
+        parts = [(str(part), Stamp.of(part.stat())) for part in file.parts if part.is_file()]
         with self._spool.draft() as draft:
             try:
                 copy_export(path, draft)
             except UnreadableError:
                 draft.write(OVERSIZE_NOTE + repr(stamp).encode())
                 draft.flush()
+            time.sleep(max(file.changed + settling - time.monotonic(), 0))
             if Stamp.of(path.stat()) != stamp:
                 return False
             self._spool.adopt(Path(draft.name), Origin("folder", str(relative), file.began))
-        for part in file.parts:
-            with suppress(FileNotFoundError):
-                self._ledger.record([(str(part), Stamp.of(part.stat()))])
+        if parts:
+            self._ledger.record(parts)
+        for name, _ in parts:
+            self.pending.pop(name, None)
         return True
+
+    def _prolong(self, index: str, part: Pending) -> None:
+        """An export is unfinished for as long as its pictures keep coming, even if it was given up on."""
+        with suppress(FileNotFoundError):
+            export = self.pending.setdefault(index, Pending(part.began, Stamp.of(Path(index).stat())))
+            export.changed = max(export.changed, part.changed)
 
     def _is_finished(self, path: Path, file: Pending, quiet: float, unread: list[Path]) -> bool:
         if file.writing:

@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import time
+import zipfile
 from contextlib import contextmanager, nullcontext
 
 import pytest
@@ -13,6 +14,7 @@ from firmware_bridge.routes import folder_intake
 from firmware_bridge.settings import FolderSettings
 from firmware_bridge.simulator.folder import FolderCamera
 from firmware_bridge.simulator.shot import Shot
+from firmware_bridge.spool import copy_export
 from tests.firmware_bridge.samples import dataset, dicom, encoded, grey, heyex, until
 
 SCAN, OTHER = encoded(grey(0)), encoded(grey(1))
@@ -245,6 +247,34 @@ def test_a_heidelberg_xml_export_arrives_as_one_file(watch, exports, arrivals, s
     with watch():
         assert list(arrivals()) == ["export.xml"]
     assert len(formats.read(spool.waiting()[1].path)[0].frames) == 2
+
+
+def test_a_heidelberg_export_that_is_finished_late_is_graded_then(watch, exports, arrivals, spool, monkeypatch):
+    *start, last = reversed(heyex(R=[grey(0), grey(1)]).items())
+    for name, content in start:
+        put(exports / name, content)
+    monkeypatch.setattr(folder_intake, "PATIENCE_SECONDS", 0.3)
+    with watch(grade_existing=True):
+        given_up = until(spool.take)
+        assert len(zipfile.ZipFile(given_up.path).namelist()) == 3
+        spool.finish(given_up, remember=False)
+        monkeypatch.undo()
+        put(exports / last[0], last[1])
+        assert len(zipfile.ZipFile(until(spool.take, 20).path).namelist()) == 4
+        assert list(arrivals()) == ["export.xml"]
+
+
+def test_a_large_file_that_grows_while_it_is_copied_arrives_once(watch, exports, arrivals, monkeypatch):
+    def interrupted(path, out):
+        copy_export(path, out)
+        if path.name == "scan" and path.stat().st_size == len(SCAN):
+            put(path, SCAN + b"more")
+
+    monkeypatch.setattr(folder_intake, "LARGE_BYTES", 0)
+    monkeypatch.setattr(folder_intake, "copy_export", interrupted)
+    with watch():
+        put(exports / "scan", SCAN)
+        assert until(arrivals) == {"scan": SCAN + b"more"}
 
 
 def test_a_name_that_is_not_unicode(watch, exports, spool):
