@@ -14,6 +14,7 @@ from device.home import Home
 from device.triage import Table
 from firmware_bridge.capture import Capture
 from models.bundle import Bundle, seal
+from models.codes import PHOTO_CLASSES
 from tools.dataset import Example, load, read_manifest
 from tools.dataset.manifest import patient_fraction
 from tools.dataset.reviewed import load_stored, reviewed
@@ -150,17 +151,24 @@ def _fit(current: Bundle, by_part: dict[str, list[Case]], folder: Path) -> Bundl
 
 def _teaches(case: Case) -> bool:
     reading = case.result.reading
+    if case.example.modality == "oct" and not case.example.labels:
+        return False
     return reading.features is not None and PARTS.get(reading.modality or "") == PARTS[case.example.modality]
 
 
 def _enough(held: Sequence[Example], which: str) -> None:
     diseased = {example.patient for example in held if example.diseases}
-    well = {example.patient for example in held if not example.diseases}
+    well = {example.patient for example in held if _is_negative(example)}
     if min(len(diseased), len(well)) < FEWEST_HELD_OUT:
         raise ToolError(
             f"Too few patients are held out to test an adaptation{which}: {len(diseased)} with disease and "
             f"{len(well)} without. It takes {FEWEST_HELD_OUT}, so label {4 * FEWEST_HELD_OUT} or more of each."
         )
+
+
+def _is_negative(example: Example) -> bool:
+    """An image that nobody assessed is not known to be free of disease."""
+    return not example.diseases and any(map(example.assessed, PHOTO_CLASSES))
 
 
 def _taught(bundle: Bundle) -> set[str]:

@@ -121,6 +121,12 @@ def test_too_few_held_out_patients_are_refused_before_any_grading(manifest, home
         adapt(Home(home), examples, grade=None)
 
 
+def test_photos_that_nobody_assessed_are_not_held_out_as_healthy(manifest, home):
+    examples = read_manifest(manifest(("normal", "", "test", 5), ("amd", "VH", "test", 5)))
+    with pytest.raises(ToolError, match="5 with disease and 0 without"):
+        adapt(Home(home), examples, grade=None)
+
+
 def test_a_third_of_reviewed_patients_are_held_out_and_their_pixels_come_from_the_store(site, manifest):
     for number in range(30):
         site.visit(Reading("oct"), frames=[drawn("hole", 0)], verdict=("macular hole",), patient=f"p{number}")

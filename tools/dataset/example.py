@@ -36,8 +36,10 @@ class Example:
 
     def assessed(self, code: str) -> bool:
         """Whether the labels settle this disease. A missing label is a negative only for what was assessed."""
-        looked_for = self.columns.get("assessed", "all")
-        return code in self.labels or NORMAL in self.labels or looked_for == "all" or code in looked_for.split(";")
+        if self.modality == "oct":  # The column is for photos, and a manifest may list both kinds.
+            return bool(self.labels)
+        looked_for = self.columns.get("assessed", "all") or "all" * (NORMAL in self.labels)
+        return code in self.labels or looked_for == "all" or code in looked_for.split(";")
 
     def qualifier(self, code: str) -> str | None:
         """Wet or dry for AMD, or the grade of DR, where `detail` gives it."""
@@ -57,7 +59,7 @@ class Example:
         """This example as the kind of picture that the gate found it to be, unless the manifest says what it is."""
         if self.columns.get("field") or modality in (None, self.modality):
             return self
-        labels = vocabulary.for_modality(vocabulary.parse(self.columns.get("labels", "")), str(modality))
+        labels = vocabulary.for_modality(vocabulary.parse(self.columns.get("labels", "")), str(modality), self.detail)
         return replace(self, modality=str(modality), labels=labels)
 
 

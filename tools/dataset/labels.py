@@ -17,8 +17,8 @@ _ON_OCT = {"EMM": "ERM", "CSCR": "CSC", "CRVO": "RVO", "BRVO": "RVO", "RD": "RRD
 _ON_PHOTOS = {"ERM": "EMM", "CSC": "CSCR", "RRD": "RD"}
 
 _WORDINGS = {
-    "wet": r"\b(cnv|wet|neovascular)\b",
-    "dry": r"\b(drusen|dry)\b",
+    "wet": r"(?<!non )(?<!no )\b(cnv|wet|neovascular|exudative)\b",
+    "dry": r"\b(drusen|dry|non ?(neovascular|exudative))\b",
     "proliferative": r"\bgrade 4\b|\bpdr\b|(?<!non )\bproliferative",
     "severe": r"\bgrade 3\b|\bsevere\b",
     "moderate": r"\bgrade 2\b|\bmoderate\b",
@@ -71,12 +71,12 @@ def parse(cell: str) -> tuple[Label, ...]:
     return tuple(found)
 
 
-def for_modality(labels: Iterable[Label], modality: str) -> tuple[str, ...]:
+def for_modality(labels: Iterable[Label], modality: str, detail: str = "") -> tuple[str, ...]:
     """Each model's own codes. A disease outside its list is OTHER, as is dry AMD on a photo."""
     synonyms, classes = (_ON_OCT, OCT_CLASSES) if modality == "oct" else (_ON_PHOTOS, (NORMAL, *PHOTO_CLASSES))
     codes = []
     for code, wording in labels:
-        dry_on_photo = modality != "oct" and code == "AMD" and qualifier(code, wording) == "dry"
+        dry_on_photo = modality != "oct" and code == "AMD" and qualifier(code, f"{wording} {detail}") == "dry"
         own = synonyms.get(code, code)
         codes.append(own if own in classes and not dry_on_photo else OTHER)
     return tuple(dict.fromkeys(codes))

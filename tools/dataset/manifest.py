@@ -122,7 +122,7 @@ def _example(row: Mapping[str, str], folder: Path, unstated: str) -> Example:
         path=folder / row["path"],
         modality=modality,
         split=row["split"],
-        labels=for_modality(labels, modality),
+        labels=for_modality(labels, modality, row["detail"]),
         patient=row["patient"].casefold() or row["path"],
         source=row["source"],
         device=row["device"],

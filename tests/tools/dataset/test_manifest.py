@@ -119,6 +119,29 @@ def test_a_missing_label_is_a_negative_only_for_what_was_assessed(read):
     assert (nothing.assessed("DR"), nothing.assessed("SG")) == (False, True)
 
 
+def test_normal_covers_only_what_was_assessed_when_that_is_stated(read):
+    no_dr, normal = read("path,field,labels,assessed\nscans/a.png,standard,NORMAL,DR\nscans/b.png,standard,NORMAL,\n")
+    assert (no_dr.assessed("DR"), no_dr.assessed("SG"), normal.assessed("SG")) == (True, False, True)
+
+
+def test_a_scan_listed_beside_photos_is_a_negative_for_every_other_class(read):
+    _, scan = read("path,field,labels,assessed\nscans/a.png,standard,,DR\nscans/b.png,oct,MH,\n")
+    assert scan.assessed("AMD")
+
+
+@pytest.mark.parametrize(
+    ("detail", "form"),
+    [
+        *((words, "dry") for words in ("dry", "non-neovascular", "nonexudative", "drusen; no CNV")),
+        *((words, "wet") for words in ("neovascular", "exudative", "drusen and CNV")),
+    ],
+)
+def test_the_detail_tells_wet_from_dry_on_scans_and_photos(read, detail, form):
+    scan, photo = read(f"path,field,label,detail\nscans/a.png,,AMD,{detail}\nscans/b.png,standard,AMD,{detail}\n")
+    assert scan.qualifier("AMD") == form
+    assert photo.labels == scan.seen_as("fundus").labels == (("AMD",) if form == "wet" else ("OTHER",))
+
+
 def test_landmarks_with_a_decimal_comma(read):
     header = "path;labels;disc_x;disc_y;disc_mask\n"
     (example,) = read(header + "scans/a.png;DR;458,3;607;Scans\\b.PNG\n")
