@@ -39,14 +39,16 @@ def database(home: Home) -> Iterator[Check]:
         yield Check("station", "failed" if now.running else "warning", now.activity.problem)
 
 
-def cameras(home: Home) -> Iterator[Check]:
+def camera_routes(home: Home) -> Sequence[Route | SourceState]:
     """A running station holds the ports, so it is asked instead."""
     chosen = Settings.load(home)
-    routes: Sequence[Route | SourceState]
     if home.lock.exists() and is_running(home):
-        routes = status(Clinic(home), chosen.storage).activity.cameras
-    else:
-        routes = probe(chosen.camera)
+        return status(Clinic(home), chosen.storage).activity.cameras
+    return probe(chosen.camera)
+
+
+def cameras(home: Home) -> Iterator[Check]:
+    routes = camera_routes(home)
     for route in routes:
         if route.condition == "down":
             fix = "Check the camera, its cable and the `[camera]` settings."

@@ -29,24 +29,14 @@ class Route(str, Enum):
 def check() -> None:
     """Say whether each camera route works. Takes no files."""
     from device.home import Home
-    from device.lock import is_running
-    from device.settings import Settings
-    from firmware_bridge.probe import probe
+    from tools.doctor.station import camera_routes
 
-    home = Home.locate().create()
-    settings = Settings.load(home)
-    if is_running(home):  # It holds the ports, and knows more than a probe could.
-        from device.clinic import Clinic
-        from device.status import status
-
-        states = [vars(state) for state in status(Clinic(home), settings.storage).activity.cameras]
-    else:
-        states = [vars(state) for state in probe(settings.camera)]
+    states = camera_routes(Home.locate())
     if not states:
         raise BridgeError(_NO_ROUTE)
     for state in states:
-        print("{route:<8}{condition:<11}{detail}".format_map(state))
-    raise typer.Exit(any(state["condition"] == "down" for state in states))
+        print(f"{state.route:<8}{state.condition:<11}{state.detail}")
+    raise typer.Exit(any(state.condition == "down" for state in states))
 
 
 @camera.command()
