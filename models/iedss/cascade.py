@@ -18,6 +18,7 @@ from models.runtimes.backend import Graph
 from models.runtimes.runtime import Runtime
 
 GRAPHS = (preliminary_screen.GRAPH, unet.GRAPH, unet.WIDE_GRAPH, cafpn.GRAPH, disc_classifier.GRAPH)
+NO_FOVEA = "The fovea cannot be made out, so the macula may be out of view or diseased."
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,9 @@ class Cascade:
             plain_colour = not located.disc and photo.mask.mean() > 250  # no camera's field either: not a cataract
             if plain_colour or not _explained(fault, found):
                 return Reading(located.field, fault)
+        if doubt := ADVICE[fault] if fault else NO_FOVEA if located.guessed else None:
             others = (flag for flag in reading.flags if flag.name != "low_quality")
-            reading = replace(reading, flags=(*others, Flag("low_quality", ADVICE[fault])))
+            reading = replace(reading, flags=(*others, Flag("low_quality", doubt)))
         reading = replace(reading, retina=(located.retina if located.retina.mask.any() else photo).box)
         if not (anatomy := located.anatomy):
             unseen = dict.fromkeys(regions.REGIONS)
@@ -101,7 +103,7 @@ class Cascade:
         atlas = lesion_atlas.atlas(measured.lesions, found, located.retina, anatomy)
         return replace(
             reading,
-            eye=None if fault else regions.eye(anatomy),
+            eye=None if doubt else regions.eye(anatomy),
             anatomy=anatomy,
             lesions=measured.lesions,
             atlas=atlas,

@@ -28,6 +28,8 @@ class Located:
     """The part that a 45-degree camera sees."""
     disc: unet.Disc | None = None
     fovea: Point | None = None
+    guessed: bool = False
+    """Nothing in the photo looks like a fovea, so it was placed by the disc alone."""
 
     @property
     def anatomy(self) -> Anatomy | None:
@@ -57,27 +59,32 @@ class Localiser:
     def _as_standard(self, photo: Photo) -> Located:
         maps = unet.Maps.of(photo, photo.whole(unet.SIDE), self.standard)
         disc = maps.disc()
-        return Located("fundus", photo, photo, disc, self._fovea(photo, maps, disc) if disc else None)
+        if not disc:
+            return Located("fundus", photo, photo)
+        return Located("fundus", photo, photo, disc, *self._fovea(photo, maps, disc))
 
     def _as_wide(self, photo: Photo) -> Located:
         maps = unet.Maps.of(photo, photo.whole(unet.WIDE_SIDE), self.wide)
         retina, disc = maps.without_lids(photo), maps.disc()
         if not disc:
             return Located("uwf", retina, retina.part(photo.centre, photo.span / 3))
-        guess = self._fovea(photo, maps, disc)
+        macula, guessed = self._fovea(photo, maps, disc)
         # The disc is a dozen pixels across at that scale, so both are looked at again from close by.
-        pole = posterior_pole(retina, disc.centre, guess)
+        pole = posterior_pole(retina, disc.centre, macula)
         close = unet.Maps.of(pole, pole.whole(unet.SIDE), self.standard)
         again = close.disc()
         if again and math.dist(again.centre, disc.centre) < disc.diameter:
-            disc, guess = again, self._fovea(pole, close, again, guess)
-        return Located("uwf", retina, posterior_pole(retina, disc.centre, guess), disc, guess)
+            disc, (closer, lost) = again, self._fovea(pole, close, again)
+            if not lost:
+                macula, guessed = closer, False
+        return Located("uwf", retina, posterior_pole(retina, disc.centre, macula), disc, macula, guessed)
 
-    def _fovea(self, photo: Photo, maps: unet.Maps, disc: unet.Disc, guess: Point | None = None) -> Point:
+    def _fovea(self, photo: Photo, maps: unet.Maps, disc: unet.Disc) -> tuple[Point, bool]:
         peak, height = maps.fovea(disc)
-        if self.method == "heatmap" and height >= SURE_OF_FOVEA:
-            return peak
-        return guess or fovea.darkest(photo, fovea.expected(photo, disc.centre, disc.diameter), disc.diameter)
+        guessed = height < SURE_OF_FOVEA
+        if guessed or self.method == "contours":
+            peak = fovea.darkest(photo, fovea.expected(photo, disc.centre, disc.diameter), disc.diameter)
+        return peak, guessed
 
 
 def posterior_pole(photo: Photo, disc: Point, macula: Point) -> Photo:

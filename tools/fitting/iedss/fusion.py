@@ -35,6 +35,7 @@ VARIANTS = {
 }
 OWN_CALIBRATION_CASES = 15
 FOLDS = 5
+FEWEST_WIDE = 40  # or the few standard photos that are mistaken for ultra-wide would teach that head
 
 
 def fit_heads(train: Labelled, val: Labelled, seed: int) -> Heads:
@@ -83,7 +84,7 @@ def _linear(name: str, old: Floats, cases: Labelled, stiffness: float) -> Floats
     positives, negatives = (rows.targets == 1).sum(0), (rows.targets == 0).sum(0)
     columns = np.isin(TARGETS, SUBJECTS[name]) & (positives > 0) & (negatives > 0)
     head = old.copy()
-    if columns.any():
+    if columns.any() and (name != "periphery" or len(rows.values) >= FEWEST_WIDE):
         new = columns & ~old.any(1)
         head[new, -1] = np.log(positives[new] / negatives[new])
         head[columns] = logistic.fit(
@@ -106,10 +107,10 @@ def _weights(opinions: Floats, truth: Floats, rows: Rows, variant: Sequence[str]
     weights[:, -1] = -20  # a class that no head has learned is never predicted
     for (_, heard_by_all), columns in pools.items():
         if heard_by_all and rows.any():
-            inputs = opinions[np.ix_(rows, columns, heard_by_all)].reshape(-1, len(heard_by_all))
+            inputs = opinions[rows][:, columns][..., heard_by_all].reshape(-1, len(heard_by_all))
             trusted = np.isin(np.take(SOURCES, heard_by_all), ("image", "disc"))
             start = np.append(trusted / max(trusted.sum(), 1), 0)[None]
-            fitted = logistic.fit(inputs, truth[np.ix_(rows, columns)].reshape(-1, 1), start, 1.0, non_negative=True)
+            fitted = logistic.fit(inputs, truth[rows][:, columns].reshape(-1, 1), start, 1.0, non_negative=True)
             weights[np.ix_(columns, [*heard_by_all, len(SOURCES)])] = fitted
     return weights
 

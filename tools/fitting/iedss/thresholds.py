@@ -60,7 +60,11 @@ def grades(chances: Floats, val: Labelled) -> dict[str, float]:
     for grade in GRADES[1:]:
         if not val.has(grade).any():
             break
-        cuts[grade] = _best_cut(chances[graded, TARGETS.index(grade)], val.has(grade)[graded], 1.5)
+        scores, truth = chances[graded, TARGETS.index(grade)], val.has(grade)[graded]
+        # Most DR is at least moderate, so there the best F-score would never call an eye mild.
+        cuts[grade] = (
+            _best_cut(scores, truth, 1.5) if truth.mean() < 0.5 else float(np.quantile(scores, 1 - truth.mean()))
+        )
     return cuts if len(cuts) > 1 else {}  # unless severe can be told, DR is of unknown grade
 
 

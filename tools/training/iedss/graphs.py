@@ -44,12 +44,22 @@ def save(
         models[Path(name).name] = model, probe
     first = out / next(iter(graphs))
     export.save(models, first.with_suffix(".weights"))
+    for name in graphs:
+        compact_answer(out / name)
     norms = {
         f"{name}.{key}": value.numpy()
         for _, (name, norm) in _pairs(network)
         for key, value in norm.state_dict().items()
     }
     np.savez_compressed(first.with_suffix(".norms.npz"), allow_pickle=False, **norms)
+
+
+def compact_answer(graph: Path) -> None:
+    """Whole maps of float32 would take megabytes. With the digits of float16 they compress to half."""
+    file = graph.with_suffix(".known.npz")
+    with np.load(file) as stored:
+        rounded = {name: array.astype(np.float16).astype(np.float32) for name, array in stored.items()}
+    np.savez_compressed(file, allow_pickle=False, **rounded)
 
 
 def fold(network: nn.Module) -> nn.Module:
