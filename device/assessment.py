@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from device import wording
 from device.intake import EYES, Eye, Intake
-from device.letters import wording
 from device.result import Result
 from device.triage import Table
 from device.urgency import ACTIONS, Urgency, highest, rank

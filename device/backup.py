@@ -16,6 +16,7 @@ from device.errors import DeviceError, StoreError
 from device.home import Home
 from device.lock import exclusive
 from device.store import Store
+from firmware_bridge import disk
 from firmware_bridge.spool import Spool
 
 SHORTEST_PASSPHRASE = 8
@@ -90,7 +91,7 @@ def _swap(home: Home, staged: Home) -> Path | None:
     for path in (staged.database, *_beside_database(staged)):
         if path.exists():
             path.rename(home.root / path.name)
-    files.sync_folder(home.root)
+    disk.sync(home.root)
     home.restoring.unlink()
     if not had_data:
         shutil.rmtree(aside)

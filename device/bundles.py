@@ -16,6 +16,7 @@ from device import files
 from device.errors import DeviceError
 from device.home import Home
 from device.triage import Table
+from firmware_bridge import disk
 from models.bundle import MANIFEST, Bundle
 from models.errors import BundleError
 from models.reliability import Frozen
@@ -213,8 +214,8 @@ def _keep(home: Home, staged: Path, name: str) -> Path:
         with source.open("rb") as file:
             os.fsync(file.fileno())
         source.replace(target)
-        files.sync_folder(target.parent)
-    files.sync_folder(home.bundles)
+        disk.sync(target.parent)
+    disk.sync(home.bundles)
     return folder
 
 

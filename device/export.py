@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from device import files
+from device import files, wording
 from device.errors import DeviceError
 from device.intake import EYES, SYMPTOMS, Intake
-from device.letters import wording
 from device.visit import Visit
 
 _PER_EYE = ("result", "flags", "acuity", "pressure")

@@ -11,6 +11,7 @@ import tomli
 from pydantic import ValidationError
 
 from device.errors import DeviceError
+from firmware_bridge import disk
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)
-    sync_folder(path.parent)
+    disk.sync(path.parent)
 
 
 def write(path: Path, content: bytes) -> None:
@@ -34,14 +35,6 @@ def write(path: Path, content: bytes) -> None:
             file.write(content)
     except OSError as error:
         raise DeviceError(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:

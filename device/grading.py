@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from device.intake import Eye
-from device.letters.wording import names
 from device.result import Result
 from device.triage import Table
 from device.urgency import ACTIONS, highest
+from device.wording import names
 from firmware_bridge.capture import Capture
 from models.engine import Engine
 from models.errors import ModelError

@@ -9,9 +9,10 @@ from device.grading import unreadable
 from device.reception import Delivery
 from device.result import Result
 from device.screening import grade_file
+from firmware_bridge import disk
 from firmware_bridge.decoder import Decoder
 from firmware_bridge.errors import UnreadableError
-from firmware_bridge.spool import Spool, copy_export, sha256
+from firmware_bridge.spool import Spool, copy_export
 from models.engine import Engine
 
 Fate = Literal["visit", "tray", "repeat", "no"]
@@ -29,7 +30,7 @@ def import_file(
             return [(unreadable(reason), "no")]
         copy = Path(file.name)
         graded = grade_file(copy, decoder, engine, clinic.table())
-        delivery = Delivery(sha256(copy), began, began, copy)
+        delivery = Delivery(disk.sha256(copy), began, began, copy)
         try:
             stored = clinic.reception.record(delivery, graded)
         except OSError as error:

@@ -7,9 +7,9 @@ from pathlib import Path
 from device.cases import Cases, encode
 from device.erasure import Tombstones
 from device.intake import patient_key
-from device.letters.wording import printable
 from device.result import Result
 from device.visit import Doubt, Stored
+from device.wording import printable
 from firmware_bridge.capture import Capture
 
 

@@ -1,7 +1,5 @@
 """Files that have arrived and are not yet graded. A sender is acknowledged only once its file is in here."""
 
-import hashlib
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -13,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
+from firmware_bridge import disk
 from firmware_bridge.capture import Capture
 from firmware_bridge.formats.heyex_export import companions, pack
 from firmware_bridge.formats.signatures import telling_extension
@@ -25,9 +24,6 @@ ABANDONED_AFTER = 24 * 3600
 """Seconds after which a transfer that was never finished is deleted."""
 
 _SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS waiting (
     digest TEXT UNIQUE NOT NULL, route TEXT NOT NULL, name TEXT NOT NULL, began REAL NOT NULL,
     eye TEXT, patient_id TEXT, crashes INTEGER NOT NULL DEFAULT 0
@@ -77,12 +73,8 @@ class Spool:
         self.folder, self.incoming, self._files = folder, folder / "incoming", folder / "waiting"
         for place in (folder, self.incoming, self._files):
             place.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            (folder / "spool.db").touch(mode=0o600, exist_ok=False)
-        self._db = sqlite3.connect(folder / "spool.db", timeout=60, check_same_thread=False, isolation_level=None)
-        self._db.executescript(_SCHEMA)
-        for place in (folder, folder.parent):
-            _sync(place)
+        self._db = disk.open_database(folder / "spool.db", _SCHEMA, check_same_thread=False, isolation_level=None)
+        disk.sync(folder.parent)
         self._lock, self._added = threading.Lock(), threading.Event()
         self._taken: set[str] = set()
         self._sweep()
@@ -104,15 +96,15 @@ class Spool:
 
     def adopt(self, path: Path, origin: Origin) -> bool:
         """Move a finished file in from `incoming`. It survives a power cut once this returns."""
-        digest = sha256(path)
+        digest = disk.sha256(path)
         path.chmod(0o600)
-        _sync(path)
+        disk.sync(path)
         with self._transaction() as db:
             if db.execute(_KNOWN, {"digest": digest}).fetchone():
                 path.unlink()
                 return False
             path.replace(self._path(digest, origin.name))
-            _sync(self._files)
+            disk.sync(self._files)
             name = origin.name.encode(errors="replace").decode()  # File names need not be Unicode.
             row = (digest, origin.route, name, origin.began, origin.eye, origin.patient_id)
             db.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?, 0)", row)
@@ -213,19 +205,3 @@ def copy_export(path: Path, out: IO[bytes]) -> None:
         with path.open("rb") as source:
             shutil.copyfileobj(source, out, 1 << 20)
     out.flush()
-
-
-def sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -10,10 +10,10 @@ from typing import Any
 from device import bundles, erasure
 from device.clinic import Clinic
 from device.errors import DeviceError
-from device.letters.wording import count
 from device.outbound.records import ACTIONS, CaseRevision, EyeVerdict, ImageRecord, SealedVerdict, Tombstone
 from device.outbox import Entry, Kind
 from device.visit import Verdict
+from device.wording import count
 from models.codes import full_name
 from models.errors import ModelError
 from sync.envelopes import Batch, Health, Reply

@@ -1,9 +1,6 @@
-"""Sync as the commands, the screen and the station process use it."""
+"""What a person asks of the centre: to join it, to sync now, and whether it answers."""
 
-import logging
-import random
 import secrets
-import threading
 import time
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,7 +11,6 @@ import httpx
 from filelock import FileLock
 
 from device.clinic import Clinic
-from device.errors import DeviceError
 from device.home import Home
 from device.outbox import Outbox
 from device.store import Store
@@ -23,19 +19,10 @@ from sync.client import Client
 from sync.envelopes import Application, sha256
 from sync.errors import LinkDownError, RefusedError, SyncError
 from sync.link import NOT_ENROLLED, Link
-from sync.transport import Transport, checked_url, is_loopback
+from sync.transport import Transport, checked_url
+from sync.worker import backoff
 
 ATTEMPTS = 5
-LONGEST_BACKOFF = 120
-POLL_IDLE, POLL_FOR_VERDICT, POLL_LOOPBACK = 300, 30, 2
-RETRY_SET_ASIDE = 24 * 3600
-
-log = logging.getLogger(__name__)
-
-
-def backoff(failures: int, first: float = 2) -> float:
-    """Seconds to wait. The jitter keeps a region's stations from returning all at once."""
-    return random.uniform(0.5, 1) * min(first * 2.0 ** min(failures - 1, 16), LONGEST_BACKOFF)
 
 
 def enrol(home: Home, url: str, code: str, ca: Path | None = None) -> str:
@@ -91,52 +78,6 @@ def sync_once(home: Home) -> Report:
                 if failures == ATTEMPTS or isinstance(error.__cause__, httpx.TimeoutException):
                     raise
                 time.sleep(backoff(failures, first=0.1))
-
-
-def worker(home: Home, stop: threading.Event) -> None:
-    """Sync whenever the link is up, until `stop` is set."""
-    while not stop.is_set():
-        try:
-            clinic = Clinic(home)
-            with closing(clinic.store):
-                while not stop.is_set():
-                    link = Link.load(clinic.store)
-                    if link and link.url:
-                        _keep_syncing(clinic, link, stop)
-                    stop.wait(1)
-        except DeviceError as error:
-            log.warning("Sync is paused: %s", error)
-        except Exception:
-            log.exception("Sync failed")
-        stop.wait(30)
-
-
-def _keep_syncing(clinic: Clinic, link: Link, stop: threading.Event) -> None:
-    """Returns when the station stops or enrols again."""
-    failures, due, retry_due = 0, 0.0, 0.0
-    with closing(Client(clinic, link)) as client:
-        while not stop.is_set() and Link.require(clinic.store).token == link.token:
-            if time.monotonic() >= retry_due:  # the centre may have been updated since
-                clinic.outbox.retry_rejected()
-                retry_due = time.monotonic() + RETRY_SET_ASIDE
-            if time.monotonic() >= due or (not failures and clinic.outbox.queued()):
-                requests = client.requests
-                try:
-                    client.run(stop.is_set)
-                    failures, due = 0, time.monotonic() + _poll_interval(clinic, link)
-                except SyncError as error:
-                    if not failures:
-                        log.warning("Sync failed: %s", error)
-                    failures = 1 if client.requests > requests + 1 else failures + 1
-                    due = time.monotonic() + backoff(failures)
-            stop.wait(0.5)
-
-
-def _poll_interval(clinic: Clinic, link: Link) -> float:
-    if is_loopback(httpx.URL(link.url or "").host):
-        return POLL_LOOPBACK
-    waiting = clinic.store.value("SELECT 1 FROM cases WHERE review = 'waiting' LIMIT 1")
-    return random.uniform(0.8, 1.2) * (POLL_FOR_VERDICT if waiting else POLL_IDLE)
 
 
 @dataclass(frozen=True)

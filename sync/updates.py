@@ -1,11 +1,10 @@
 """Downloads the bundle that the centre offers. `device.bundles` decides whether it is any good."""
 
-import hashlib
-
 from device import bundles
 from device.bundle_archive import MAX_BYTES
 from device.errors import DeviceError
 from device.home import Home
+from firmware_bridge import disk
 from models.errors import ModelError
 from sync.envelopes import Offer
 from sync.errors import SyncError
@@ -25,7 +24,7 @@ def fetch_more(home: Home, link: Link, transport: Transport, offer: Offer | None
             if file.tell() < offer.size:
                 file.write(transport.download(offer.sha256, file.tell()))
                 return True
-        if hashlib.sha256(part.read_bytes()).hexdigest() != offer.sha256:
+        if disk.sha256(part) != offer.sha256:
             part.unlink()
             raise SyncError("The model update arrived damaged, and will be fetched again.")
     except OSError as error:

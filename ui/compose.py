@@ -85,9 +85,9 @@ def run_station(home: Home) -> None:
 
     from device.clinic import Clinic
     from device.station import Station
-    from sync.station import worker
+    from sync import worker
 
-    Station(Clinic(home), InstalledModels(home), [partial(worker, home)]).run(stop, started)
+    Station(Clinic(home), InstalledModels(home), [partial(worker.run, home)]).run(stop, started)
 
 
 class ChildStation:

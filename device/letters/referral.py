@@ -6,8 +6,8 @@ from functools import partial
 
 from PIL.Image import Image
 
+from device import wording
 from device.intake import EYES, SYMPTOMS, Eye, Intake
-from device.letters import wording
 from device.letters.page import Page
 from device.settings import Site
 from device.triage import Signature

@@ -2,8 +2,8 @@
 
 from datetime import date
 
+from device import wording
 from device.intake import SYMPTOMS, Intake
-from device.letters import wording
 from device.letters.page import Page
 from device.settings import Site
 from device.urgency import DISCLAIMER, Urgency, rank

@@ -2,15 +2,14 @@
 
 import hashlib
 import os
-import sqlite3
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from firmware_bridge import disk
+
 _SCHEMA = """
-PRAGMA journal_mode = WAL;
 CREATE TABLE IF NOT EXISTS folders (path BLOB PRIMARY KEY, since REAL, checked REAL, identity TEXT);
 CREATE TABLE IF NOT EXISTS files (
     path BLOB PRIMARY KEY, folder BLOB, name BLOB, old INTEGER, size INTEGER, modified REAL, changed REAL, inode REAL
@@ -40,10 +39,7 @@ class Ledger:
     """Nothing is forgotten when a file goes, so a share may drop out and return."""
 
     def __init__(self, database: Path, root: Path) -> None:
-        with suppress(FileExistsError):
-            database.touch(mode=0o600, exist_ok=False)
-        self._db = sqlite3.connect(database)
-        self._db.executescript(_SCHEMA)
+        self._db = disk.open_database(database, _SCHEMA)
         self._root = _key(str(root))
         row = self._db.execute("SELECT since, checked, identity FROM folders WHERE path = ?", (self._root,)).fetchone()
         self.is_new = row is None

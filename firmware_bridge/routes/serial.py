@@ -6,13 +6,13 @@ from pathlib import Path
 
 import serial
 
-from firmware_bridge import limits, protocol
+from firmware_bridge import disk, limits, protocol
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats import labels
 from firmware_bridge.protocol import Data, Done, Heartbeat, Message, Offer, Reason, Refuse, Triggered, Want
 from firmware_bridge.settings import SerialSettings
 from firmware_bridge.source import Source
-from firmware_bridge.spool import Origin, Spool, sha256
+from firmware_bridge.spool import Origin, Spool
 from firmware_bridge.trigger import confirm, requested
 
 
@@ -63,7 +63,7 @@ class Receiver:
         if have < offer.size:
             self.percent = 100 * have // offer.size
             return Want(offer.tag, have)
-        if have > offer.size or sha256(part) != offer.sha256.hex():
+        if have > offer.size or disk.sha256(part) != offer.sha256.hex():
             os.truncate(part, 0)
             return self._refuse(
                 offer.tag, Reason.WRONG_HASH, "A picture did not match its hash. It is asked for again."

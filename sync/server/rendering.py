@@ -10,10 +10,9 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 from starlette.datastructures import FormData
 
-from device import urgency
+from device import urgency, wording
 from device.assessment import LIMITS
 from device.intake import EYES, SYMPTOMS
-from device.letters import wording
 from device.outbound.records import ACTIONS
 from models.codes import LESION_NAMES, full_name
 from models.reading import ADVICE

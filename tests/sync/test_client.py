@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from device.clinic import Clinic
-from sync import client, station
+from sync import client, station, worker
 from sync.envelopes import deflate, unpack
 from sync.errors import AccessError, LinkDownError
 from sync.link import Link
@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.usefixtures("database"), pytest.mark.parametrize("data
 
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):
-    monkeypatch.setattr(station, "LONGEST_BACKOFF", 0.01)
+    monkeypatch.setattr(worker, "LONGEST_BACKOFF", 0.01)
 
 
 @pytest.fixture
@@ -221,8 +221,8 @@ def test_a_wrong_clock_loses_nothing_and_keeps_the_deadline(site, server, years)
 
 def test_the_worker_waits_for_enrolment_and_the_link_then_syncs_by_itself(tmp_path, server, link):
     site, stop = Station(tmp_path / "new"), threading.Event()
-    worker = threading.Thread(target=station.worker, args=(site.home, stop))
-    worker.start()
+    thread = threading.Thread(target=worker.run, args=(site.home, stop))
+    thread.start()
     try:
         site.enrol(server, url=link.url)
         link.cuts = 1
@@ -234,13 +234,13 @@ def test_the_worker_waits_for_enrolment_and_the_link_then_syncs_by_itself(tmp_pa
         until(lambda: site.get(case).new_verdict)
     finally:
         stop.set()
-        worker.join()
+        thread.join()
 
 
 def test_backoff_grows_to_a_limit_with_jitter(monkeypatch):
-    monkeypatch.setattr(station, "LONGEST_BACKOFF", 120)
-    assert station.backoff(1) <= 2 < station.backoff(3) <= 8 < 60 <= station.backoff(10_000) <= 120
-    assert len({station.backoff(5) for _ in range(10)}) == 10
+    monkeypatch.setattr(worker, "LONGEST_BACKOFF", 120)
+    assert worker.backoff(1) <= 2 < worker.backoff(3) <= 8 < 60 <= worker.backoff(10_000) <= 120
+    assert len({worker.backoff(5) for _ in range(10)}) == 10
 
 
 def test_check_tells_enrolled_from_reachable_from_revoked(site, server, link, tmp_path):

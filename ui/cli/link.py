@@ -39,9 +39,9 @@ def sync(
 ) -> None:
     """Send the queue and receive verdicts, once."""
     from device.home import Home
-    from device.letters.wording import count
     from device.outbox import Outbox
     from device.store import Store
+    from device.wording import count
     from sync import courier, station
 
     home = Home.locate()

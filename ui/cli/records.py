@@ -58,7 +58,7 @@ def erase(
     from device.clinic import Clinic
     from device.erasure import erase_patient
     from device.home import Home
-    from device.letters.wording import count
+    from device.wording import count
 
     clinic = Clinic(Home.locate())
     _confirm(f"Erase every visit, image and letter of patient {patient_id.strip()}? This cannot be undone.", yes)

@@ -121,7 +121,7 @@ def _show(line: Line, as_json: bool) -> bool:
 
 
 def _in_words(line: Line) -> str:
-    from device.letters.wording import printable
+    from device.wording import printable
 
     level = "skipped" if line.get("skipped") else line["urgency"] or line["status"]
     if line["review"] and level == "observation":

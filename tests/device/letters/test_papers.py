@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import pytest
 
+from device import wording
 from device.errors import DeviceError
 from device.intake import SYMPTOMS
-from device.letters import fonts, slip, wording
+from device.letters import fonts, slip
 from device.letters.page import A5, one_page
 from device.letters.papers import make
 from device.urgency import ACTIONS

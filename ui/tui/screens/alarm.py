@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from device.letters import wording
+from device import wording
 from device.settings import Site
 from device.visit import Visit
 from ui.tui.desk import Desk

@@ -5,8 +5,8 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from device import wording
 from device.intake import EYES, SYMPTOMS, Intake
-from device.letters import wording
 from ui.tui.desk import Desk
 from ui.tui.screens.form import Form
 from ui.tui.widgets.field import Box, Field

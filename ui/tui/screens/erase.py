@@ -2,10 +2,10 @@
 
 from textual.app import ComposeResult
 
+from device import wording
 from device.erasure import erase_patient
 from device.errors import DeviceError
 from device.intake import Intake, patient_key
-from device.letters import wording
 from ui.tui.desk import Desk
 from ui.tui.screens.form import Form
 from ui.tui.widgets.field import Box, Field

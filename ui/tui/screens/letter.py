@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from device import wording
 from device.errors import DeviceError
-from device.letters import wording
 from device.visit import Visit
 from ui.tui.desk import Desk
 from ui.tui.screens.form import Form

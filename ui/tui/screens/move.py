@@ -10,8 +10,8 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from device import wording
 from device.intake import Eye, patient_key
-from device.letters import wording
 from device.visit import Stored, Visit
 from ui.tui.desk import FAILURES, Desk
 from ui.tui.screens.form import Form

@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 
-from device.letters import wording
+from device import wording
 from device.visit import Stored, Visit
 from models.codes import LESION_NAMES
 from models.reading import Reading

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from device.letters import wording
+from device import wording
 from device.status import GIGABYTE
 from ui.tui.desk import Health
 from ui.tui.screens.reader import Reader

@@ -2,8 +2,8 @@
 
 from textual.app import ComposeResult
 
+from device import wording
 from device.errors import DeviceError
-from device.letters import wording
 from device.urgency import ACTIONS, LEVELS, Urgency
 from device.visit import Visit
 from ui.tui.desk import Desk

@@ -8,8 +8,8 @@ from typing import Any, TypeVar, get_args
 from textual import work
 from textual.screen import Screen
 
+from device import wording
 from device.intake import Eye
-from device.letters import wording
 from device.visit import Outcome, Stored, Visit
 from ui.tui.commands import FOR_A_VISIT
 from ui.tui.desk import FAILURES, Desk, View

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from device.letters import wording
+from device import wording
 from ui.tui.desk import Board, Health
 from ui.tui.widgets.text import Text
 

@@ -6,8 +6,8 @@ from textual.app import ComposeResult
 from textual.containers import VerticalGroup
 from textual.content import Content
 
+from device import wording
 from device.assessment import RETAKES
-from device.letters import wording
 from device.store.images import Images
 from device.visit import EyeState, Stored
 from ui.tui.widgets.picture import Picture

@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from device.letters import wording
+from device import wording
 from device.urgency import LEVELS
 from device.visit import DOUBTS, Visit
 from ui.tui.desk import Tab

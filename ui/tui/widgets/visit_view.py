@@ -6,8 +6,8 @@ from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, Vertical, VerticalScroll
 from textual.content import Content
 
+from device import wording
 from device.intake import EYES, Intake
-from device.letters import wording
 from device.settings import Site
 from device.store.images import Images
 from device.urgency import DISCLAIMER

@@ -7,9 +7,8 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.content import Content
 
-from device import triage
+from device import triage, wording
 from device.errors import DeviceError
-from device.letters import wording
 from device.urgency import ACTIONS
 from ui.tui.screens.settings.step import Step
 from ui.tui.widgets.field import Box, Field
