@@ -8,7 +8,9 @@ from typing import Any
 
 import openvino
 
+from models.runtimes import openvino_rewrites as rewrites
 from models.runtimes.backend import Graph, Tensors
+from models.runtimes.processor import has_vnni
 
 FLOAT = "-float"
 """The INT8 weights with float activations: 16-bit where the device has it, else 32. Some devices run it faster."""
@@ -26,7 +28,7 @@ def devices() -> list[str]:
 
 
 def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) -> Graph:
-    source = _without_activation_rounding(graph) if device.endswith(FLOAT) else graph
+    source = _source(graph, device)
     device = device.removesuffix(FLOAT)
     settings: dict[str, Any] = {"PERFORMANCE_HINT": "THROUGHPUT" if parallel else "LATENCY"}
     if device == "CPU":
@@ -50,18 +52,7 @@ def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) 
     return run
 
 
-def _without_activation_rounding(graph: Path) -> Any:
-    model = _core().read_model(graph)
-    for node in model.get_ordered_ops():
-        if node.get_type_name() == "FakeQuantize":
-            _skip(node, node.input_value(0))
-    return model
-
-
-def _skip(node: Any, source: Any) -> None:
-    """OpenVINO reads a QuantizeLinear and DequantizeLinear pair as a chain that ends in the rescaling Multiply."""
-    if node.get_type_name() == "Multiply":
-        node.output(0).replace(source)
-        return
-    for port in node.output(0).get_target_inputs():
-        _skip(port.get_node(), source)
+def _source(graph: Path, device: str) -> Any:
+    if device.endswith(FLOAT):
+        return rewrites.float_activations(_core().read_model(graph))
+    return rewrites.without_vnni(_core().read_model(graph)) if device == "CPU" and not has_vnni() else graph

@@ -1,5 +1,6 @@
 """What this machine's processor is."""
 
+import os
 import platform
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ def processor_name() -> str:
 
 def has_vnni() -> bool:
     """Whether an x86 processor sums INT8 products in 32 bits. Without VNNI they can saturate at 16."""
-    return "vnni" in _cpuinfo("flags")
+    return "vnni" in _cpuinfo("flags") and os.environ.get("ONEDNN_MAX_CPU_ISA") != "AVX2"
 
 
 def _cpuinfo(key: str) -> str:

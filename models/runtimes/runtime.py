@@ -68,6 +68,8 @@ class Runtime:
                 try:
                     return compiled(inputs)
                 except Exception as error:  # the runtimes share no exception type
+                    if self._still_sound(name, compiled):  # the fault lay in this input, or in a passing lack of memory
+                        raise
                     self._give_up(backend, error)
 
         self._compiled(key)
@@ -94,6 +96,12 @@ class Runtime:
         KnownAnswer.of(self._bundle, name).check(graph)
         return graph
 
+    def _still_sound(self, name: str, graph: Graph) -> bool:
+        with suppress(Exception):
+            KnownAnswer.of(self._bundle, name).check(graph)
+            return True
+        return False
+
     def _give_up(self, backend: str, error: Exception) -> None:
         with self._lock:
             if self._ranking == [backend]:
@@ -111,7 +119,9 @@ class Runtime:
         # A backend that failed may work after a reboot, and its failure must stay in view until it does.
         if memory and not self.notices:
             with suppress(OSError):  # nor may a full disk stop grading
-                memory.write_text("\n".join(ranking))
+                partial = memory.with_suffix(f".{os.getpid()}")
+                partial.write_text("\n".join(ranking))
+                partial.replace(memory)
         return ranking
 
     def _timed_ranking(self) -> list[str]:

@@ -27,6 +27,14 @@ def test_every_graph_gives_its_known_answer(backend):
     assert (runtime.backend, runtime.notices) == (backend, [])
 
 
+@pytest.mark.skipif("openvino:CPU" not in available_backends(), reason="OpenVINO is for x86")
+def test_a_processor_with_only_avx2_gives_the_known_answers():
+    script = (
+        "from models.bundle import Bundle; from models.engine import Engine;Engine(Bundle.open(), 'openvino').warm_up()"
+    )
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
+
+
 @pytest.fixture
 def accelerator(monkeypatch):
     """A second backend, quicker than any real one, that answers as the test tells it to."""
@@ -67,6 +75,14 @@ def test_a_backend_that_dies_at_work_hands_the_same_input_to_the_next(accelerato
     accelerator.clear()
     KNOWN.check(graph)
     assert runtime.backend == "onnxruntime:CPU"
+
+
+def test_one_bad_input_does_not_cost_the_backend():
+    runtime = Runtime(BUNDLE, "onnxruntime")
+    with pytest.raises(Exception, match="INVALID_ARGUMENT"):
+        runtime.graph(GRAPH)({"band": np.zeros((1, 1, 8, 8), np.float32)})
+    KNOWN.check(runtime.graph(GRAPH))
+    assert runtime.notices == []
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
