@@ -11,7 +11,7 @@ FlagName = Literal["uncertain", "under_represented", "unfamiliar", "unvalidated"
 Point = tuple[float, float]
 
 ADVICE = {
-    "not_a_retina": "This is not an OCT scan or a colour photo of the retina. Export the scan or photo itself.",
+    "not_a_retina": "No retina can be made out. Retake, and export the photo or the grey scan itself, not a report.",
     "blank": "The picture is blank or very dark. Open the lens cover, have the patient open wide, and retake.",
     "weak_signal": "The signal is weak. Have the patient blink, centre on the pupil, focus, and retake.",
     "blurred": "The picture is blurred. Clean the lens, have the patient blink, focus, and retake.",
@@ -26,7 +26,7 @@ ADVICE = {
 }
 """Why a capture cannot be graded, and what the technician should do about it."""
 
-OBSCURED = frozenset({"blank", "weak_signal", "blurred", "partial", "no_disc"})
+OBSCURED = frozenset({"blank", "weak_signal", "blurred", "partial", "no_disc", "not_a_retina"})
 """Reasons that blood or a cataract can cause as well as poor technique."""
 
 

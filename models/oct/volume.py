@@ -2,6 +2,7 @@
 
 Neither the mean nor the maximum will do: one loses a lesion three slices wide, and the other turns a hundred
 small doubts into a referral. A slice counts when its neighbour agrees, or when it is beyond doubt by itself.
+In a scan of a few lines the neighbours lie too far apart to agree, so there each slice counts by itself.
 """
 
 from collections import Counter
@@ -11,11 +12,12 @@ from itertools import pairwise
 
 from models.codes import NORMAL, full_name
 from models.oct.decision import UNFAMILIAR
-from models.reading import Finding, Flag, Reading
+from models.reading import Finding, Flag, FlagName, Reading
 
 BEYOND_DOUBT = 0.9
 DISEASED = 0.5
 SUSPECT = 0.25
+FEW_LINES = 12
 MOST_UNGRADABLE = 0.25
 WETNESS = ("dry", None, "wet")  # an eye is as wet as its wettest slice
 
@@ -28,21 +30,26 @@ def combine(slices: Sequence[Reading]) -> Reading:
         return _commonest(failures)
     scores = [None if reading.retake else 1 - reading.probabilities[NORMAL] for reading in slices]
     disease = [score or 0.0 for score in scores]
-    support = [_support(disease, index) for index in range(len(slices))]
+    sparse = len(slices) <= FEW_LINES
+    support = disease if sparse else [_support(disease, index) for index in range(len(slices))]
     ranked = sorted(
         (i for i, score in enumerate(scores) if score is not None), key=lambda i: (-support[i], -disease[i])
     )
 
-    showing = [index for index in ranked if support[index] >= DISEASED and slices[index].findings]
+    showing = [index for index in ranked if (sparse or support[index] >= DISEASED) and slices[index].findings]
     if showing:
         worst, reading = showing[0], _diseased([slices[index] for index in showing])
     elif len(failures) > MOST_UNGRADABLE * len(slices):
         return _commonest(failures)
     else:
-        worst = ranked[0] if support[ranked[0]] >= SUSPECT else max(ranked, key=disease.__getitem__)
-        doubtful = support[worst] >= SUSPECT or disease[worst] >= DISEASED
-        reading = _without_findings(slices[worst], doubtful)
-    flags = {flag.name: flag for flag in (*reading.flags, *_whole_volume_flags(slices))}
+        uncertain = _uncertain(slices)
+        doubtful = [i for i in ranked if support[i] >= SUSPECT or disease[i] >= DISEASED or i in uncertain]
+        worst = doubtful[0] if doubtful else max(ranked, key=disease.__getitem__)
+        reading = _without_findings(slices[worst], bool(doubtful))
+    flags = {  # one flag of each kind, but each rare class keeps its own reason
+        flag if flag.name == "under_represented" else flag.name: flag
+        for flag in (*reading.flags, *_whole_volume_flags(slices))
+    }
     summary = f"Worst of {len(slices)} slices: slice {worst + 1}."
     return replace(reading, flags=tuple(flags.values()), frame=worst, frame_scores=tuple(scores), summary=summary)
 
@@ -57,6 +64,23 @@ def _support(disease: Sequence[float], index: int) -> float:
         return disease[index]
     neighbours = [*disease[max(index - 1, 0) : index], *disease[index + 1 : index + 2]]
     return min(disease[index], max(neighbours))
+
+
+def _flagged(reading: Reading, name: FlagName) -> bool:
+    return any(flag.name == name for flag in reading.flags)
+
+
+def _middle(count: int, share: float) -> range:
+    margin = int(count * (1 - share) / 2)
+    return range(margin, count - margin)
+
+
+def _uncertain(slices: Sequence[Reading]) -> set[int]:
+    """Slices whose flag holds for the volume. Thresholds were set on scans through the fovea, and apply there."""
+    flagged = {index for index, reading in enumerate(slices) if _flagged(reading, "uncertain")}
+    if len(slices) <= FEW_LINES:
+        return flagged
+    return {index for index in _middle(len(slices), 0.1) if {index - 1, index, index + 1} <= flagged}
 
 
 def _diseased(showing: Sequence[Reading]) -> Reading:
@@ -92,14 +116,14 @@ def _without_findings(worst: Reading, doubtful: bool) -> Reading:
 
 
 def _whole_volume_flags(slices: Sequence[Reading]) -> list[Flag]:
-    """Two adjacent slices could hide a lesion between them; one could not."""
+    """Two adjacent slices could hide a lesion between them. One could not, unless it is missing from the macula."""
 
     def widespread(affected: list[bool]) -> bool:
         return sum(affected) > 0.1 * len(affected) or any(map(all, pairwise(affected)))
 
     flags = []
-    poor = [bool(s.retake) or any(flag.name == "low_quality" for flag in s.flags) for s in slices]
-    if widespread(poor):
+    poor = [bool(s.retake) or _flagged(s, "low_quality") for s in slices]
+    if widespread(poor) or any(slices[index].retake for index in _middle(len(slices), 1 / 3)):
         flags.append(Flag("low_quality", f"{sum(poor)} of {len(slices)} slices are poor or could not be graded."))
     if widespread([UNFAMILIAR in reading.flags for reading in slices]):
         flags.append(UNFAMILIAR)

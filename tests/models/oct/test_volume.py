@@ -23,9 +23,19 @@ def volume(**lesions):
 
 def test_a_hundred_small_doubts_do_not_add_up():
     doubts = [cut(float(score)) for score in np.random.default_rng(0).uniform(0, 0.2, 100)]
-    doubts[40] = cut(0.45)
+    doubts[40], doubts[44:56] = cut(0.45), [cut(0.02), cut(0.15)] * 6
     reading = combine(doubts)
     assert (reading.retake, reading.findings, reading.flags) == (None, (), ())
+
+
+def test_doubt_across_the_fovea_is_not_cleared():
+    reading = combine(volume(at49=cut(0.15), at50=cut(0.2), at51=cut(0.15)))
+    assert (reading.frame, [flag.name for flag in reading.flags]) == (50, ["uncertain"])
+
+
+def test_a_scan_of_few_lines_is_never_milder_than_its_worst_line():
+    assert [flag.name for flag in combine([cut(0.02)] * 4 + [cut(0.15)]).flags] == ["uncertain"]
+    assert [finding.code for finding in combine([cut(0.02)] * 4 + [cut(0.6)]).findings] == ["AMD"]
 
 
 def test_a_lesion_two_slices_wide_is_not_averaged_away():
@@ -60,6 +70,7 @@ def test_amd_is_not_called_dry_while_a_slice_is_not_shown_to_be():
 def test_missing_slices_never_look_like_health():
     assert combine(volume(at3=BLACK)).flags == ()
     assert [flag.name for flag in combine(volume(at49=BLACK, at50=BLACK)).flags] == ["low_quality"]
+    assert [flag.name for flag in combine(volume(at49=BLACK)).flags] == ["low_quality"]
     assert combine([BLACK] * 30 + volume()[:70]).retake == "blank"
 
 
