@@ -4,12 +4,12 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from models import reliability
 from models.arrays import Floats
 from models.bundle import Bundle
 from models.codes import NORMAL, full_name
+from models.linear import linear, sigmoid, softmax
 from models.reading import Finding, Flag, Reading
 from models.reliability import Evidence, Frozen
 
@@ -43,23 +43,9 @@ class Heads:
     """Tells documents, noise, ordinary photos and upside-down scans from B-scans."""
     prototypes: Floats
     """Cluster centres of the training embeddings."""
-    prototype_classes: NDArray[np.integer[Any]]
 
     def arrays(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
-
-
-def linear(head: Floats, embedding: Floats) -> Floats:
-    return np.asarray(embedding @ head[..., :-1].T + head[..., -1])
-
-
-def softmax(logits: Floats) -> Floats:
-    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
-
-
-def sigmoid(logit: Floats) -> Floats:
-    return np.asarray(0.5 + 0.5 * np.tanh(logit / 2))
 
 
 def unit(vectors: Floats) -> Floats:

@@ -16,13 +16,14 @@ from sklearn.model_selection import StratifiedGroupKFold
 from models.arrays import Floats
 from models.bundle import Bundle
 from models.codes import NORMAL, OCT_CLASSES
+from models.linear import linear, sigmoid, softmax
 from models.manifest import Part
 from models.oct import preprocess
-from models.oct.decision import HEADS, Decider, Heads, Thresholds, distance, linear, sigmoid, softmax, unit
+from models.oct.decision import HEADS, Decider, Heads, Thresholds, distance, unit
 from models.reliability import Evidence
 from tools.errors import ToolError
 from tools.fitting.cases import Case
-from tools.statistics.calibration import ece, fit_temperature
+from tools.statistics.calibration import conformal_level, ece, fit_temperature
 from tools.statistics.intervals import proportion
 
 VAL = "oct/val.npz"
@@ -34,6 +35,7 @@ HIGHEST_RULE_OUT = 0.25
 LOWEST_DRY = 0.8
 FAMILIAR_MARGIN = 1.25  # `val` comes from the training cameras, and a new camera alone should not flag every scan
 PROTOTYPES_PER_CLASS = 80
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def fit_heads(diseases: Floats, wetness: Floats, train: Embedded, impostors: Flo
     both = np.concatenate([train.embeddings, impostors])
     applies = _probe(amd.embeddings, amd.qualifiers != "") if {"wet", "dry"} <= set(amd.qualifiers) else 0 * wetness
     impostor = _probe(both, np.arange(len(both)) >= len(train.embeddings))
-    return Heads(diseases, wetness, applies, impostor, *_prototypes(train, trained))
+    return Heads(diseases, wetness, applies, impostor, _prototypes(train, trained))
 
 
 def calibrate(heads: Heads, trained: Sequence[str], val: Embedded) -> Thresholds:
@@ -87,7 +89,7 @@ def calibrate(heads: Heads, trained: Sequence[str], val: Embedded) -> Thresholds
     candidate = {}
     for index, code in enumerate(trained):
         scores = own[np.isin(truth, rare) if index in rare else truth == index]
-        candidate[code] = float(np.clip(_conformal(scores, CLASS_MISS_RATE), LOWEST_CANDIDATE, 0.5))
+        candidate[code] = float(np.clip(conformal_level(scores, CLASS_MISS_RATE), LOWEST_CANDIDATE, 0.5))
 
     disease = 1 - probabilities[val.labels != NORMAL, trained.index(NORMAL)]
     wet = sigmoid(linear(heads.wetness, val.embeddings[val.qualifiers == "wet"]))
@@ -96,8 +98,8 @@ def calibrate(heads: Heads, trained: Sequence[str], val: Embedded) -> Thresholds
         trained=tuple(trained),
         temperature=temperature,
         candidate=candidate,
-        rule_out=min(_conformal(disease, DISEASE_MISS_RATE), HIGHEST_RULE_OUT),
-        dry=max(1 - _conformal(wet, CLASS_MISS_RATE), LOWEST_DRY),
+        rule_out=min(conformal_level(disease, DISEASE_MISS_RATE), HIGHEST_RULE_OUT),
+        dry=max(1 - conformal_level(wet, CLASS_MISS_RATE), LOWEST_DRY),
         familiar_distance=float(np.quantile(distances, 0.99)) * FAMILIAR_MARGIN,
     )
 
@@ -116,7 +118,7 @@ def write_part(
     decider = Decider(heads, thresholds, {})
     readings = [decider.decide(embedding) for embedding in val.embeddings]
     called = np.array([reading.findings[0].code if reading.findings else NORMAL for reading in readings])
-    cleared = np.array([not (reading.findings or reading.flags) for reading in readings])
+    cleared = _cleared_when_held_out(heads, trained, val)
 
     def evidence(code: str) -> Evidence:
         has = val.labels == code
@@ -154,12 +156,10 @@ def refit(bundle: Bundle, cases: Sequence[Case], out: Path) -> Part:
     teach = teach[np.isin(teach.labels, OCT_CLASSES)]
 
     trained = [*old.thresholds.trained, *sorted(set(teach.labels.tolist()) - set(old.thresholds.trained))]
-    centres, classes = _prototypes(teach, trained)
     heads = replace(
         old.heads,
         diseases=_retrain(old.heads, teach, trained),
-        prototypes=np.concatenate([old.heads.prototypes, centres]),
-        prototype_classes=np.concatenate([old.heads.prototype_classes, classes]),
+        prototypes=np.concatenate([old.heads.prototypes, _prototypes(teach, trained)]),
     )
     stored = Embedded(**bundle.arrays(VAL))
     val = replace(stored, embeddings=stored.embeddings.astype(np.float32)) + check
@@ -170,11 +170,15 @@ def refit(bundle: Bundle, cases: Sequence[Case], out: Path) -> Part:
     return write_part(out, heads, trained, val, sizes, (*part.sources, "site"), part.reference["quality"])
 
 
-def _conformal(scores: Floats, miss_rate: float) -> float:
-    """The level that a new case falls below with at most this chance; with too few cases, the lowest seen."""
-    if not len(scores):
-        return 0.0
-    return float(np.sort(scores)[max(math.floor(miss_rate * (len(scores) + 1)) - 1, 0)])
+def _cleared_when_held_out(heads: Heads, trained: Sequence[str], val: Embedded) -> NDArray[np.bool_]:
+    """Each scan is judged by thresholds set without its patient: they seldom miss the cases that set them."""
+    cleared = np.zeros(len(val.labels), bool)
+    for fold in range(FOLDS):
+        rows = val.patients % FOLDS == fold
+        others = val[~rows] if np.isin(val.labels[~rows], trained).any() else val
+        readings = map(Decider(heads, calibrate(heads, trained, others), {}).decide, val.embeddings[rows])
+        cleared[rows] = [not (reading.findings or reading.flags) for reading in readings]
+    return cleared
 
 
 def _deciles(values: Any) -> tuple[float, ...]:
@@ -188,30 +192,31 @@ def _probe(embeddings: Floats, positive: NDArray[np.bool_]) -> Floats:
     return np.append(model.coef_[0], model.intercept_).astype(np.float32)
 
 
-def _prototypes(train: Embedded, trained: Sequence[str]) -> tuple[Floats, NDArray[np.integer[Any]]]:
-    centres, classes = [], []
-    for index, code in enumerate(trained):
+def _prototypes(train: Embedded, trained: Sequence[str]) -> Floats:
+    centres = []
+    for code in trained:
         members = train.embeddings[train.labels == code]
         if len(members):
             count = min(math.ceil(len(members) / 3), PROTOTYPES_PER_CLASS)
             centres.append(KMeans(count, n_init=1, random_state=0).fit(members).cluster_centers_)
-            classes += [index] * count
-    return np.concatenate(centres).astype(np.float16), np.array(classes)
+    return np.concatenate(centres).astype(np.float16)
 
 
 def _retrain(old: Heads, site: Embedded, trained: Sequence[str]) -> Floats:
-    """Softmax regression held near the old head, rehearsing the prototypes so that nothing is forgotten."""
+    """Softmax regression held near the old head, rehearsing its answers on the prototypes so that none is lost."""
     start = np.zeros((len(trained), old.diseases.shape[1]))
     start[: len(old.diseases)] = old.diseases
     inputs = np.concatenate([old.prototypes, site.embeddings]).astype(float)
     inputs = np.column_stack([inputs, np.ones(len(inputs))])
-    targets = np.eye(len(trained))[[*old.prototype_classes, *map(trained.index, site.labels)]]
+    remembered = np.zeros((len(old.prototypes), len(trained)))
+    remembered[:, : len(old.diseases)] = softmax(linear(old.diseases, old.prototypes.astype(float)))
+    targets = np.concatenate([remembered, np.eye(len(trained))[list(map(trained.index, site.labels))]])
     stiffness = float((inputs**2).sum(axis=1).mean()) / 10  # in units of the embedding's own length
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         change = flat.reshape(start.shape)
         probabilities = softmax(inputs @ (start + change).T)
-        value = -np.log((probabilities * targets).sum(axis=1) + 1e-12).sum() + stiffness / 2 * (change**2).sum()
+        value = -(targets * np.log(probabilities + 1e-12)).sum() + stiffness / 2 * (change**2).sum()
         return float(value), ((probabilities - targets).T @ inputs + stiffness * change).ravel()
 
     change = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B").x

@@ -64,3 +64,8 @@ def fit_isotonic(probability: ArrayLike, outcome: ArrayLike) -> Callable[[Floats
     levels, level, size = np.unique(np.asarray(probability, float), return_inverse=True, return_counts=True)
     rate = isotonic_regression(np.bincount(level, np.asarray(outcome, float)) / size, weights=size).x
     return lambda raw: np.asarray(np.interp(raw, levels, rate))
+
+
+def conformal_level(scores: Floats, miss_rate: float) -> float:
+    """The level that a new case falls below with at most this chance; with too few cases, the lowest seen."""
+    return float(np.sort(scores)[max(int(miss_rate * (len(scores) + 1)) - 1, 0)]) if len(scores) else 0.0

@@ -22,7 +22,7 @@ def decide(probabilities, wet=0.0, applies=1.0, strange=0.0, **records):
     """Heads that read the scores straight out of the embedding."""
     rows = np.eye(7, 8)
     embedding = np.array([*np.log(probabilities), wet, applies, strange])
-    heads = Heads(rows[:4], rows[4], rows[5], -rows[5], (embedding * [*[1] * 6, 0])[None], np.zeros(1, int))
+    heads = Heads(rows[:4], rows[4], rows[5], -rows[5], (embedding * [*[1] * 6, 0])[None])
     thresholds = Thresholds(
         trained=TRAINED,
         temperature=1,

@@ -86,9 +86,7 @@ def test_a_class_with_no_images_is_never_predicted_and_cannot_be_ruled_out(bundl
 def test_a_weak_model_flags_rather_than_clears(tmp_path):
     decider = Decider.of(fitted(tmp_path, strength=0.5))
     readings = [decider.decide(features(("SG",), strength=0.5)) for _ in range(200)]
-    assert (
-        np.mean([not (reading.findings or reading.flags) for reading in readings]) < 2 * CLASS_MISS_RATE
-    )
+    assert np.mean([not (reading.findings or reading.flags) for reading in readings]) < 2 * CLASS_MISS_RATE
 
 
 def test_the_arrays_answer_as_scikit_learn_does():

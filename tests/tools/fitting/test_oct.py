@@ -21,10 +21,10 @@ def test_the_shipped_thresholds_follow_from_the_shipped_val_embeddings():
     assert len({again.candidate[code] for code in ("ERM", "CSC", "RVO", "RAO")}) == 1  # too few for their own
 
 
-def test_conformal_levels_miss_no_more_than_they_promise():
-    random = np.random.default_rng(0)
-    levels = [fitting._conformal(random.random(99), 0.05) for _ in range(400)]
-    assert np.mean(levels) == pytest.approx(0.05, abs=0.005)
+def test_a_site_with_nothing_to_teach_leaves_the_head_alone():
+    shipped = Decider.of(BUNDLE)
+    head = fitting._retrain(shipped.heads, VAL[:0], shipped.thresholds.trained)
+    assert head == pytest.approx(shipped.heads.diseases, abs=1e-5)
 
 
 def test_a_site_can_teach_a_class_that_had_no_images(tmp_path):

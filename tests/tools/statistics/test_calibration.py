@@ -4,7 +4,15 @@ from scipy.special import softmax
 from sklearn.calibration import calibration_curve
 from sklearn.isotonic import IsotonicRegression
 
-from tools.statistics.calibration import ece, fit_histogram, fit_isotonic, fit_temperature, reliability, top_label_ece
+from tools.statistics.calibration import (
+    conformal_level,
+    ece,
+    fit_histogram,
+    fit_isotonic,
+    fit_temperature,
+    reliability,
+    top_label_ece,
+)
 
 
 @pytest.fixture
@@ -46,3 +54,9 @@ def test_isotonic_matches_scikit_learn_with_ties(overconfident):
 def test_histogram_gives_each_bin_its_rate_and_leaves_empty_bins():
     calibrate = fit_histogram([0.91, 0.95, 0.99, 1.0, 0.05], [1, 1, 0, 1, 0])
     assert calibrate(np.array([0.93, 0.01, 0.55])).tolist() == [0.75, 0, 0.55]
+
+
+def test_conformal_levels_miss_no_more_than_they_promise():
+    random = np.random.default_rng(0)
+    levels = [conformal_level(random.random(99), 0.05) for _ in range(400)]
+    assert np.mean(levels) == pytest.approx(0.05, abs=0.005)

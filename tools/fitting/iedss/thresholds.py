@@ -10,6 +10,7 @@ from models.codes import OTHER
 from models.iedss.decision import Band
 from models.iedss.fusion import GRADES, TARGETS
 from tools.fitting.iedss.cases import Labelled, Rows
+from tools.statistics.calibration import conformal_level
 
 OWN_THRESHOLD_CASES = 20
 MISS_RATE = 0.04
@@ -30,7 +31,7 @@ def bands(chances: Floats, val: Labelled, trained: Sequence[str]) -> dict[str, B
     own = {code: chances[:, TARGETS.index(code)] for code in trained}
     rare = [code for code in trained if val.has(code).sum() < OWN_THRESHOLD_CASES]
     pooled = np.concatenate([own[code][val.has(code)] for code in rare] or [np.zeros(0)])
-    rare_level = max(_lower_limit(pooled, RARE_MISS_RATE), LOWEST_RARE_RULE_OUT)
+    rare_level = max(conformal_level(pooled, RARE_MISS_RATE), LOWEST_RARE_RULE_OUT)
     if rare and val.normal.any():
         loudest = np.max([own[code][val.normal] for code in rare], axis=0)
         rare_level = max(rare_level, float(np.quantile(loudest, 1 - RARE_ALARMS)))
@@ -39,7 +40,7 @@ def bands(chances: Floats, val: Labelled, trained: Sequence[str]) -> dict[str, B
     wide, serious = val.flagged("wide"), val.must_not_clear
     groups = [(serious & field, MISS_RATE) for field in (wide, ~wide)]
     groups += [(serious & val.has(code), CLASS_MISS_RATE) for code in trained if code not in (*rare, OTHER)]
-    limits = [_lower_limit(alarm[rows], rate) for rows, rate in groups if rows.sum() >= OWN_THRESHOLD_CASES]
+    limits = [conformal_level(alarm[rows], rate) for rows, rate in groups if rows.sum() >= OWN_THRESHOLD_CASES]
     level = float(np.clip(min(limits, default=0), *RULE_OUT))
 
     def band(code: str) -> Band:
@@ -66,11 +67,6 @@ def grades(chances: Floats, val: Labelled) -> dict[str, float]:
             _best_cut(scores, truth, 1.5) if truth.mean() < 0.5 else float(np.quantile(scores, 1 - truth.mean()))
         )
     return cuts if len(cuts) > 1 else {}  # unless severe can be told, DR is of unknown grade
-
-
-def _lower_limit(scores: Floats, miss_rate: float) -> float:
-    """The level that a new case falls below with at most this chance; with too few cases, the lowest seen."""
-    return float(np.sort(scores)[max(int(miss_rate * (len(scores) + 1)) - 1, 0)]) if len(scores) else 0.0
 
 
 def _best_cut(scores: Floats, truth: Rows, beta: float) -> float:
