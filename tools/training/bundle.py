@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from datetime import date
+from importlib import metadata
 from pathlib import Path
 
 from models.bundle import Bundle, seal
@@ -42,6 +43,7 @@ def build(
 
 
 def run_folder(runs: Path, examples: Sequence[Example], steps_scale: float, seed: int, parent: Bundle | None) -> Path:
-    """Checkpoints are resumed only by a run with the same images, labels and settings."""
+    """Checkpoints are resumed only by a run with the same images, labels, settings and release."""
     recipe = [(str(e.path.resolve()), e.path.stat().st_size, e.split, e.labels, e.detail) for e in examples]
-    return runs / hashlib.sha256(repr((recipe, steps_scale, seed, parent and parent.hash)).encode()).hexdigest()[:12]
+    settings = steps_scale, seed, parent and parent.hash, metadata.version("retriage")
+    return runs / hashlib.sha256(repr((recipe, settings)).encode()).hexdigest()[:12]

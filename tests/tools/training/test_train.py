@@ -1,10 +1,10 @@
 import json
 import subprocess
-import sys
 
 import cv2
 import pytest
 
+from device.service import RETRIAGE
 from firmware_bridge.phantoms import oct as phantoms
 from models.bundle import Bundle
 
@@ -12,7 +12,7 @@ pytest.importorskip("torch")
 
 
 def retriage(*arguments):
-    return subprocess.run([sys.executable, "-m", "ui", *map(str, arguments)], capture_output=True, text=True)
+    return subprocess.run([*RETRIAGE, *map(str, arguments)], capture_output=True, text=True)
 
 
 @pytest.fixture

@@ -113,6 +113,9 @@ def _with_bias(layer: nn.Linear) -> Floats:
 @torch.no_grad()
 def _from_bundle(bundle: Bundle) -> Classifier:
     network, decider = Classifier(graphs.backbone_of(bundle, DROP_PATH)), Decider.of(bundle)
+    # These already know what OCT looks like, and leaving them alone saves a fifth of each step.
+    for settled in (network.backbone.embed, network.backbone.embed_norm, network.backbone.stages[0]):
+        settled.requires_grad_(False)
     rows = [OCT_CLASSES.index(code) for code in decider.thresholds.trained]
     for layer, index, head in (
         (network.diseases, rows, decider.heads.diseases),

@@ -89,7 +89,7 @@ def export_graphs(backbone: BandSwin, head: Floats, scans: Sequence[BScan], fold
 
     graphs = {}
     for height in BAND_HEIGHTS:
-        fitting = sorted((scan for scan in scans if len(scan.band) <= height), key=lambda scan: -len(scan.band))
+        fitting = sorted([s for s in scans if len(s.band) <= height] or scans, key=lambda scan: -len(scan.band))
         real = [inputs(scan, height, index) for index, scan in enumerate(fitting[:CALIBRATION_SCANS])]
         modules = [
             (swin.graph_name(height), embedder, ["embedding", "tokens"]),
