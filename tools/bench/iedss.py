@@ -23,7 +23,7 @@ from models.runtimes.backend import Graph, Tensors
 from models.runtimes.processor import has_vnni
 from models.runtimes.runtime import Runtime
 from tools.bench.measure import Measure
-from tools.bench.oct import Job, _in_turns
+from tools.bench.turns import Job, in_turns
 
 
 def run(quick: bool, optos: Path | None = None) -> list[Measure]:
@@ -54,7 +54,7 @@ def _measure(folder: Path, decoder: Decoder, standard: Path, optos: Path, rounds
         paper = Cascade(engine.bundle, Runtime(engine.bundle, engine.backend, folder))
         paper.stages = replace(stages, graph=_eager(engine.bundle).__getitem__)
         jobs["Optos photo, paper stack"] = lambda: paper.read(formats.read(optos)[0].frames[0], "uwf")
-    ms = _in_turns({name: (job, 1) for name, job in jobs.items()}, rounds)
+    ms = in_turns({name: (job, 1) for name, job in jobs.items()}, rounds)
 
     for name, value in ms.items():
         yield Measure(name, value, "ms", at_most=1000 if name == "Optos photo, file to result" else None)

@@ -1,13 +1,9 @@
 """OCT grading, and with the training extra its ratio to the paper's stack and to stock INT8, in turns in one run."""
 
-import itertools
 import os
-import statistics
 import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,6 +11,7 @@ import cv2
 import numpy as np
 
 from device.screening import grade_file
+from device.service import RETRIAGE
 from device.triage import Table
 from firmware_bridge import formats
 from firmware_bridge.decoder import Decoder
@@ -28,10 +25,10 @@ from models.oct.preprocess import prepare
 from models.runtimes.processor import has_vnni
 from models.runtimes.runtime import Runtime
 from tools.bench.measure import Measure
+from tools.bench.turns import Job, in_turns
 from tools.errors import ToolError
 
 SLICES = 128
-Job = Callable[[], object]
 
 
 def run(quick: bool, images: Path | None = None) -> list[Measure]:
@@ -70,7 +67,7 @@ def _measure(folder: Path, decoder: Decoder, files: Sequence[Path], rounds: int)
         stock, paper = rivals.stock_int8(folder), rivals.paper_stack()
         jobs |= {name: (_repeated(job, 20), 20) for name, job in stock.items()}
         jobs["paper"] = (lambda: [paper(path) for path in explained[:5]], len(explained[:5]))
-    ms = _in_turns(jobs, rounds)
+    ms = in_turns(jobs, rounds)
 
     yield Measure("B-scan: decoding", ms["decode"], "ms")
     yield Measure("B-scan: preprocessing and quality", ms["preprocess"], "ms")
@@ -89,22 +86,12 @@ def _measure(folder: Path, decoder: Decoder, files: Sequence[Path], rounds: int)
         yield Measure("B-scan against the paper stack", ms["paper"] / ms["scan"], "x", at_least=10 if has_vnni() else 4)
 
 
-def _in_turns(jobs: Mapping[str, tuple[Job, int]], rounds: int) -> dict[str, float]:
-    """Median milliseconds an item. Jobs alternate, so a noisy spell slows them alike; the first round warms up."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for _, (name, (job, items)) in itertools.product(range(rounds + 1), jobs.items()):
-        started = time.perf_counter()
-        job()
-        times[name].append(1000 * (time.perf_counter() - started) / items)
-    return {name: statistics.median(values[1:]) for name, values in times.items()}
-
-
 def _repeated(job: Job, count: int) -> Job:
     return lambda: [job() for _ in range(count)]
 
 
 def _screen(files: Sequence[Path], folder: Path) -> None:
-    command = [sys.executable, "-m", "ui", "screen", "--json", *map(str, files)]
+    command = [*RETRIAGE, "screen", "--json", *map(str, files)]
     environment = os.environ | {"RETRIAGE_HOME": str(folder / "home")}
     if subprocess.run(command, env=environment, stdout=subprocess.DEVNULL).returncode:
         raise ToolError("`retriage screen` could not read every scan. Give a folder that holds only B-scans.")
