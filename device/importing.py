@@ -35,6 +35,5 @@ def import_file(
             stored = clinic.reception.record(delivery, graded)
         except OSError as error:
             raise StoreError(f"Cannot store captures: {error.strerror}.") from error
-    name = clinic.store.keys.capture_id
     fates: dict[str, Fate] = {capture.id: "tray" if capture.unassigned else "visit" for capture in stored}
-    return [(result, fates.get(name(delivery.digest, one.series), "repeat")) for one, result in graded]
+    return [(result, fates.get(clinic.reception.name(delivery, one), "repeat")) for one, result in graded]

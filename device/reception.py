@@ -56,18 +56,16 @@ class Reception:
                 if visit := self._in_chair(Delivery(*row)):
                     self._cases.revise(visit)
 
-    def is_new(self, digest: str, series: int) -> bool:
-        capture = self._store.keys.capture_id(digest, series)
+    def name(self, delivery: Delivery, capture: Capture) -> str:
+        return self._store.keys.capture_id(capture.instance or delivery.digest, capture.series)
+
+    def _is_new(self, capture: str) -> bool:
         stored = self._store.value("SELECT 1 FROM captures WHERE id = ?", [capture])
         return not stored and capture not in self._tombstones
 
     def record(self, delivery: Delivery, graded: Sequence[tuple[Capture, Result]]) -> list[Stored]:
         """Commit a file's results with their outbox entries. Repeats and erased captures are left out."""
-        new = {
-            self._store.keys.capture_id(delivery.digest, capture.series): (capture, result)
-            for capture, result in graded
-            if self.is_new(delivery.digest, capture.series)
-        }
+        new = {name: pair for pair in graded if self._is_new(name := self.name(delivery, pair[0]))}
         for name, (capture, result) in new.items():
             if capture.frames:
                 self._store.images.save(name, capture.frames, result.reading)
@@ -76,7 +74,7 @@ class Reception:
         with self._store.transaction():
             self._store.execute("DELETE FROM arrivals WHERE digest = ?", [delivery.digest])
             visit = self._in_chair(delivery)
-            names = [name for name in new if self.is_new(delivery.digest, new[name][0].series)]
+            names = [name for name in new if self._is_new(name)]
             for name in names:
                 self._insert(name, *new[name], delivery, visit)
             if visit:

@@ -23,3 +23,5 @@ class Capture:
     reduction: float = 1.0
     """Pixels of the file for each pixel of `frames`, when a large photo was decoded at reduced size."""
     patient_id: str | None = None
+    instance: str | None = None
+    """For DICOM, a digest that is the same in whichever file, and by whichever route, this scan comes."""

@@ -1,5 +1,6 @@
 """The `[camera]` settings. A route is on when its table is present."""
 
+import os
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated
@@ -50,7 +51,7 @@ class FolderSettings(_Table):
             raise ValueError("name the folder where the camera saves its pictures")
         if text.startswith(("\\\\", "smb://")) or text[1:3] == ":\\":
             raise ValueError("mount the camera's share on this computer, and name the folder where it is mounted")
-        return Path(text).expanduser().absolute()
+        return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111  pathlib raises for "~typo".
 
 
 class DicomSettings(_Table):
@@ -71,7 +72,7 @@ class DicomSettings(_Table):
 
 class SerialSettings(_Table):
     port: str = Field(min_length=1, title="Serial port", description="The bridge board's port, such as /dev/ttyACM0.")
-    baud: int = Field(default=115_200, gt=0, title="Baud rate", description="A USB board ignores it.")
+    baud: int = Field(default=115_200, gt=0, lt=2**31, title="Baud rate", description="A USB board ignores it.")
 
 
 class CameraSettings(_Table):

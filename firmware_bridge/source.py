@@ -11,7 +11,8 @@ from firmware_bridge.errors import BridgeError
 from firmware_bridge.settings import CameraSettings
 from firmware_bridge.spool import Route, Spool
 
-Condition = Literal["starting", "ready", "receiving", "down"]
+Condition = Literal["starting", "ready", "receiving", "warning", "down"]
+"""With `warning` the route works, but something may not have come through it."""
 _S = TypeVar("_S", bound="Source")
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class Source(ABC):
                     detail = str(error)
                 elif isinstance(error, OSError):
                     detail = f"Cannot receive: {error.strerror}."
-                elif isinstance(error, sqlite3.OperationalError):
+                elif isinstance(error, sqlite3.DatabaseError):
                     detail = f"Cannot receive: {error}."
                 else:  # The error's text may hold a file name, and so a patient's.
                     detail = f"Internal fault ({type(error).__name__}). Trying again."

@@ -1,5 +1,7 @@
 """DICOM, one frame at a time, so that a volume is never held at its full depth."""
 
+import hashlib
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -123,5 +125,13 @@ def _captures(header: Header, frames: list[Frame]) -> list[Capture]:
         for part in [members] if modality == "oct" else group(members):
             eye, spacing = dicom_labels.eye(dataset, indices[0]), dicom_labels.spacing(dataset, indices[0])
             patient = labels.patient_id(dataset.get("PatientID"))
-            captures.append(Capture(part, len(captures), eye, modality, spacing, patient_id=patient))
+            instance = _instance(dataset.get("SOPInstanceUID"), part, patient, eye)
+            captures.append(Capture(part, len(captures), eye, modality, spacing, patient_id=patient, instance=instance))
     return captures
+
+
+def _instance(name: object, frames: list[Frame], *header: object) -> str | None:
+    """The UID alone will not do: some cameras repeat one, or keep it when the patient or the eye is corrected."""
+    if not name:
+        return None
+    return hashlib.sha256(repr((str(name), *header, *map(zlib.crc32, frames))).encode()).hexdigest()

@@ -26,7 +26,13 @@ def find(paths: Iterable[Path]) -> Iterator[Path]:
             yield path
             continue
         closed: list[OSError] = []
-        for folder, subfolders, names in os.walk(path, onerror=closed.append):
+        visited: set[Path] = set()
+        for folder, subfolders, names in os.walk(path, onerror=closed.append, followlinks=True):
+            real = Path(folder).resolve()
+            if real in visited or real in path.resolve().parents:  # A link that leads round in a circle.
+                subfolders.clear()
+                continue
+            visited.add(real)
             subfolders[:] = sorted(name for name in subfolders if not is_clutter(name))
             yield from _without_parts([Path(folder, name) for name in sorted(names) if not is_clutter(name)])
         yield from (Path(error.filename) for error in closed)  # Reading one gives the reason.

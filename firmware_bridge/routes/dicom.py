@@ -25,6 +25,7 @@ from firmware_bridge.spool import Origin, Spool
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 VERIFICATION = "1.2.840.10008.1.1"
+SILENCE_SECONDS = 60.0
 
 SYNTAXES = (
     *uid.UncompressedTransferSyntaxes,
@@ -73,7 +74,7 @@ class DicomSource(Source):
         else:
             allowed = peer.is_loopback or host == connection.getsockname()[0]
         if not allowed:
-            self._report("ready", f"Refused {peer}. If that is the camera, add it to allowed_hosts.")
+            self._report("warning", f"Refused {peer}. If that is the camera, add it to allowed_hosts.")
         return allowed
 
     def handlers(self) -> list[Any]:
@@ -88,7 +89,7 @@ class DicomSource(Source):
     def _on_rejected(self, event: evt.Event) -> None:
         title, allowed = event.assoc.requestor.ae_title, self._settings.allowed_ae_titles
         if allowed and title not in allowed:
-            self._report("ready", f"Refused AE title {title}. If that is the camera, add it to allowed_ae_titles.")
+            self._report("warning", f"Refused AE title {title}. If that is the camera, add it to allowed_ae_titles.")
 
     def _on_pdu(self, event: evt.Event) -> None:
         """Give each new message a data set that goes straight to the spool's disk."""
@@ -186,11 +187,14 @@ def listen(settings: DicomSettings, source: DicomSource | None = None) -> Thread
 
     class Server(ThreadedAssociationServer):
         def verify_request(self, request: Any, client_address: Any) -> bool:
+            # pynetdicom times out only between packets. A cable pulled within one would hold an association for ever.
+            request.settimeout(SILENCE_SECONDS)
             return source is not None and source.admits(request, client_address[0])
 
     entity = AE(settings.ae_title)
     entity.add_supported_context(VERIFICATION)
     entity.require_calling_aet = list(settings.allowed_ae_titles)
+    entity.network_timeout = SILENCE_SECONDS
     entity.maximum_pdu_size = 1 << 20
     address = settings.host, settings.port
     try:

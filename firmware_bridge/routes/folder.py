@@ -44,7 +44,7 @@ class FolderSource(Source):
             ledger = stack.enter_context(closing(Ledger(self.spool.folder / "folder.db", self._root)))
             intake = Intake(self._settings, self.spool, ledger)
             stack.enter_context(_kernel_events(self._root, news, local_writes))
-            patrol = Patrol(str(self._root), max(self._checked, ledger.checked))
+            patrol = Patrol(str(self._root), max(self._checked, ledger.checked), self.spool.folder)
             unmounted = self._take_stock(patrol.survey(), ledger, intake, identity)
             stack.enter_context(_patrolling(patrol, news, local_writes))
             while not self._stopping.is_set():
@@ -108,9 +108,9 @@ class FolderSource(Source):
             detail = f"Watching {self._root}."
             if intake.left_alone:
                 detail += f" {intake.left_alone:,} older file(s) were left alone; `retriage import` grades them."
-            if patrol.closed:
-                detail += f" {len(patrol.closed)} subfolder(s) cannot be opened."
-            self._report("ready", detail)
+            if closed := len(patrol.closed):
+                detail += f" {closed} subfolder(s) cannot be opened."
+            self._report("warning" if closed or intake.flooded else "ready", detail)
 
 
 @contextmanager

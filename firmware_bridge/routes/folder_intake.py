@@ -48,6 +48,8 @@ class Intake:
         self._settings, self._spool, self._ledger = settings, spool, ledger
         self.pending: dict[str, Pending] = {}
         self.left_alone = 0
+        self.flooded = False
+        """The latest files were taken for an archive. They may be a backlog from a camera whose date is wrong."""
         self._indexes: dict[Path, str] = {}
         """For each picture of a Heidelberg export, the XML file that lists it."""
         self._flood_until = 0.0
@@ -112,6 +114,7 @@ class Intake:
             self._flood_until = time.monotonic() + 5
             self._ledger.record(antiques, old=True)
             self.left_alone += len(antiques)
+            self.flooded = True
             for name, _ in antiques:
                 del self.pending[name]
 
@@ -142,6 +145,7 @@ class Intake:
             if Stamp.of(path.stat()) != stamp:
                 return False
             self._spool.adopt(Path(draft.name), Origin("folder", str(relative), file.began))
+        self.flooded = False
         if parts:
             self._ledger.record(parts)
         for name, _ in parts:

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from firmware_bridge.formats.files import is_clutter
@@ -39,8 +40,11 @@ class Sighting(NamedTuple):
 
 
 class Patrol:
-    def __init__(self, root: str, since: float) -> None:
-        self._root = root
+    def __init__(self, root: str, since: float, private: Path) -> None:
+        """No link into `private` is followed."""
+        self._root, self._private = root, private.resolve()
+        self._trees = {root: Path(root).resolve()}
+        """Where the root, and each link that is followed, leads."""
         self._sightings: list[Sighting] = []
         self._folders = {root: _Folder(since)}
         self._busy_folders: deque[str] = deque(maxlen=8)
@@ -108,7 +112,8 @@ class Patrol:
         except OSError as error:
             if path == self._root:
                 raise
-            if isinstance(error, FileNotFoundError | NotADirectoryError):
+            away = isinstance(error, FileNotFoundError) and os.path.islink(path)  # noqa: PTH114  Its share may return.
+            if isinstance(error, FileNotFoundError | NotADirectoryError) and not away:
                 self._forget(path)
             else:
                 self.closed.add(path)
@@ -126,15 +131,25 @@ class Patrol:
             with suppress(FileNotFoundError):
                 if is_clutter(name) or name == "lost+found":
                     folder.entries[name] = None
-                elif entry.is_dir(follow_symlinks=False):
+                elif os.path.isfile(entry) if entry.is_symlink() else entry.is_file():  # noqa: PTH113
+                    self._report(entry.path, folder, name, Stamp.of(entry.stat()), folder.checked)
+                elif self._follows(entry.path) if entry.is_symlink() else entry.is_dir():
                     folder.entries[name] = None
                     self._folders.setdefault(entry.path, _Folder(folder.checked))
                     self._check(entry.path)
-                elif entry.is_file():
-                    self._report(entry.path, folder, name, Stamp.of(entry.stat()), folder.checked)
+
+    def _follows(self, link: str) -> bool:
+        """Not to what is watched already, nor to a folder above it, which would lead round in a circle."""
+        target = Path(os.path.realpath(link))
+        others = (self._private, *(tree for path, tree in self._trees.items() if path != link))
+        if any(target.is_relative_to(tree) or tree.is_relative_to(target) for tree in others):
+            return False
+        self._trees[link] = target
+        return True
 
     def _forget(self, path: str) -> None:
         del self._folders[path]
+        self._trees.pop(path, None)
         self.closed.discard(path)
         parent, _, name = path.rpartition(os.sep)
         if above := self._folders.get(parent):

@@ -1,6 +1,7 @@
 """The station's end of the serial link to a bridge board."""
 
 import os
+import termios
 import time
 from pathlib import Path
 
@@ -130,7 +131,7 @@ class SerialSource(Source):
 def open_port(settings: SerialSettings) -> serial.Serial:
     try:
         return serial.Serial(settings.port, settings.baud, timeout=0.1, write_timeout=5, exclusive=True)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, termios.error) as error:  # pyserial lets the last through from its set-up.
         number = getattr(error, "errno", None)
         advice = {2: "Plug the board in", 11: "Another program is using it", 13: "Add this user to the dialout group"}
         raise BridgeError(

@@ -12,6 +12,7 @@ def test_the_receiver_listens_on_loopback_until_told_otherwise():
 
 def test_a_typed_path_is_tidied():
     assert FolderSettings(path=" ~/exports/ ").path == Path.home() / "exports"
+    assert FolderSettings(path="~exports").path == Path.cwd() / "~exports"
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,7 @@ def test_a_typed_path_is_tidied():
         ({"folder": {"path": r"D:\exports"}}, "mount"),
         ({"dicom": {"ae_title": "A" * 17}}, "16"),
         ({"dicom": {"allowed_hosts": ["camera"]}}, "address"),
+        ({"serial": {"port": "p", "baud": 10**10}}, "baud"),
         ({"dicom": {"alowed_hosts": []}}, "alowed_hosts"),
     ],
 )

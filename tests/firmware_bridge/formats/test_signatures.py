@@ -105,3 +105,12 @@ def test_a_damaged_header_is_read_or_refused_in_one_line(read, name):
             refusals.append(str(error))
     assert refusals
     assert not [message for message in refusals if "\n" in message or "Jane" in message]
+
+
+def test_linked_folders_are_searched_once(tmp_path):
+    for name in ("exports", "camera"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "scan.png").touch()
+    for link, target in (("exports/linked", "camera"), ("camera/back", "exports"), ("exports/above", ".")):
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert list(find([tmp_path / "exports"])) == [tmp_path / "exports/scan.png", tmp_path / "exports/linked/scan.png"]

@@ -15,8 +15,13 @@ from pynetdicom import AE
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 
-from firmware_bridge import formats, limits, sop_classes
+from device.clinic import Clinic
+from device.grading import unreadable
+from device.home import Home
+from device.reception import Delivery
+from firmware_bridge import disk, formats, limits, sop_classes
 from firmware_bridge.errors import BridgeError
+from firmware_bridge.routes import dicom as route
 from firmware_bridge.routes.dicom import DicomSource
 from firmware_bridge.settings import DicomSettings
 from firmware_bridge.simulator.dicom import DicomCamera
@@ -84,6 +89,24 @@ def test_a_resend_succeeds_and_is_stored_once(listen, spool):
     assert len(spool.waiting()) == 1
 
 
+def test_a_scan_that_is_also_exported_is_stored_once_unless_it_differs(listen, spool, home, tmp_path):
+    def stored(path):
+        graded = [(capture, unreadable("")) for capture in formats.read(path)]
+        return len(Clinic(Home(home)).reception.record(Delivery(disk.sha256(path), 0, 0), graded))
+
+    def exported(**changes):
+        made.update(changes)
+        (tmp_path / "export").write_bytes(dicom(made))
+        return tmp_path / "export"
+
+    made = SHOT.dataset()
+    with listen() as (source, _), associate(source, (made.SOPClassUID, uid.ImplicitVRLittleEndian)) as association:
+        association.send_c_store(made)
+    assert (stored(spool.take().path), stored(exported())) == (1, 0)
+    changes = {"PatientID": "B2", "ImageLaterality": "R", "SOPInstanceUID": "1.2", "PixelData": made.PixelData[::-1]}
+    assert [stored(exported(**{name: value})) for name, value in changes.items()] == [1] * 4
+
+
 @needs_dcmtk
 @pytest.mark.parametrize(
     ("made", "options"),
@@ -115,6 +138,7 @@ def test_a_stranger_is_refused_and_named(listen, spool, settings, words):
         with pytest.raises(BridgeError, match="did not take the call"):
             camera.send(SHOT)
         until(lambda: f"Refused {words}" in source.state.detail)
+        assert source.state.condition == "warning"
     assert not spool.waiting()
 
 
@@ -162,3 +186,10 @@ def test_it_takes_its_port_once_that_is_free(spool):
             holder.close()
             until(lambda: source.state.condition == "ready")
             DicomCamera("127.0.0.1", port).echo()
+
+
+def test_a_camera_unplugged_in_mid_packet_is_given_up(listen, monkeypatch):
+    monkeypatch.setattr(route, "SILENCE_SECONDS", 0.2)
+    with listen() as (source, _), socket.create_connection(("127.0.0.1", source.port), timeout=20) as camera:
+        camera.sendall(b"\x01\0\0\0\1\0" + bytes(10))  # 10 of a request's 256 bytes
+        assert camera.recv(1) == b""

@@ -110,6 +110,7 @@ def test_an_archive_that_is_moved_in_is_history(watch, exports, arrivals, tmp_pa
     with watch() as source:
         (tmp_path / "archive").rename(exports / "archive")
         until(lambda: "120 older" in source.state.detail)
+        assert source.state.condition == "warning"
         assert arrivals() == {}
 
 
@@ -293,3 +294,19 @@ def test_the_simulator_keeps_eye_and_patient(watch, exports, spool):
 def test_it_never_watches_its_own_spool(spool, tmp_path):
     with route.FolderSource(FolderSettings(path=tmp_path), spool) as source:
         until(lambda: "station's own data" in source.state.detail)
+
+
+def test_a_linked_subfolder_is_watched_once_and_missed_while_away(watch, exports, spool, arrivals, tmp_path_factory):
+    linked = tmp_path_factory.mktemp("shares") / "camera"
+    put(linked / "old.png", OTHER, YEARS_AGO)
+    links = {"camera": linked, "inside": exports, "above": exports.parent, "own": spool.folder}
+    for name, target in links.items():
+        (exports / name).symlink_to(target)
+    (linked / "back").symlink_to(exports)
+    with watch() as source:
+        away = linked.rename(linked.with_name("away"))
+        until(lambda: source.state.condition == "warning" and "1 subfolder" in source.state.detail)
+        put(away / "day/new.png", SCAN)
+        away.rename(linked)
+        until(lambda: spool.waiting() and source.state.condition == "ready")
+        assert arrivals() == {"camera/day/new.png": SCAN}

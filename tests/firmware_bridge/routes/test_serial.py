@@ -2,6 +2,7 @@ import errno
 import hashlib
 import os
 import random
+import termios
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from cobs import cobs
 from firmware_bridge import limits, protocol, trigger
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.protocol import Data, Done, Offer, Reason, Refuse, Want
-from firmware_bridge.routes.serial import Receiver, SerialSource
+from firmware_bridge.routes.serial import Receiver, SerialSource, open_port
 from firmware_bridge.settings import SerialSettings
 from firmware_bridge.simulator.serial import SerialCamera
 from tests.firmware_bridge.samples import until
@@ -186,3 +187,13 @@ def test_the_simulator_never_replaces_a_real_port(tmp_path, picture):
     with pytest.raises(BridgeError, match="exists"):
         board(tmp_path)
     assert (tmp_path / "port").resolve() == picture
+
+
+def test_a_board_unplugged_while_its_port_is_set_up_is_named(tmp_path, monkeypatch):
+    def unplugged(*_):
+        raise termios.error(5, "Input/output error")
+
+    with board(tmp_path, bytes) as camera:
+        monkeypatch.setattr(termios, "tcflush", unplugged)
+        with pytest.raises(BridgeError, match="Cannot open"):
+            open_port(SerialSettings(port=str(camera.link)))

@@ -28,8 +28,8 @@ class StatusLine(Text):
 
 def _camera(status: Status) -> _Part:
     conditions = {camera.condition for camera in status.activity.cameras}
-    worst = next((one for one in ("down", "receiving", "starting", "ready") if one in conditions), "off")
-    return ("Camera DOWN", True) if worst == "down" else (f"Camera {worst}", False)
+    worst = next((one for one in ("down", "warning", "receiving", "starting", "ready") if one in conditions), "off")
+    return ("Camera DOWN", True) if worst == "down" else (f"Camera {worst}", worst == "warning")
 
 
 def _backend(status: Status) -> _Part:
