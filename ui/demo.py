@@ -2,7 +2,6 @@
 
 import itertools
 import signal
-import socket
 import sys
 import tempfile
 import threading
@@ -27,7 +26,7 @@ from device.visit import Visit
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats.files import find
 from firmware_bridge.phantoms import fundus, oct
-from firmware_bridge.simulator.dicom import DicomCamera
+from firmware_bridge.simulator.dicom import DicomCamera, free_port
 from firmware_bridge.simulator.shot import Shot
 from firmware_bridge.spool import Spool
 from sync.station import enrol
@@ -70,7 +69,7 @@ def run(folder: Path | None, with_screen: bool) -> None:
     print("Starting a throwaway station. The first run compiles the models.", flush=True)
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="retriage-demo-")))
-        home, port = Home(root / "station"), _free_port()
+        home, port = Home(root / "station"), free_port()
         site = {"name": "Demo clinic", "hospital": "Demo eye hospital", "emergency_phone": "555 0100"}
         Settings().changed(site=site, camera={"dicom": {"port": port}}, storage={"warn_below_gb": 0}).save(home)
         triage.sign(home, "Demo clinician")
@@ -210,8 +209,3 @@ def _open_centre(folder: Path, home: Home, stack: ExitStack) -> "LocalCentre | N
     centre = stack.enter_context(LocalCentre(folder))
     enrol(home, centre.url, centre.invite("Demo clinic"))
     return centre
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])

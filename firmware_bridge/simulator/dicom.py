@@ -1,5 +1,6 @@
 """A camera that pushes DICOM."""
 
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,6 +51,12 @@ class DicomCamera(Camera):
             raise BridgeError("The station did not answer.")
         if reply.Status != SUCCESS:
             raise BridgeError(f"The station refused the file, with status {reply.Status:04X}.")
+
+
+def free_port() -> int:
+    """For a throwaway station to listen on."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def _datasets(path: Path) -> list[Dataset]:

@@ -40,32 +40,30 @@ class LocalCentre:
     def add_reviewer(self, name: str) -> str:
         return reviewers.add(self.centre, name)
 
-    def answer_flagged(self, reviewer: str = "Demo reviewer") -> int:
-        """Confirm the models' findings in each waiting visit whose images have all arrived. Nobody looks at them."""
-        with self.centre.read() as db:
-            waiting = [
-                (case, review.pictures(db, case)) for case in review.queue(db)[0] if case.row.wanted == "flagged"
-            ]
-        answered = 0
-        for case, held in waiting:
-            if any(result.status == "graded" and result.capture not in held for result in case.head.captures):
-                continue
-            shown = review.seen(case, held)
-            eyes = {
-                eye: EyeVerdict(
-                    gradable=any(result.eye == eye for result in shown),
-                    diagnoses=tuple(
-                        dict.fromkeys(one for result in shown if result.eye == eye for one in result.findings)
-                    ),
-                )
-                for eye in EYES
-            }
-            urgency: Urgency | None = highest(result.urgency for result in shown if result.urgency)
-            if len(shown) < len(case.head.captures) or any(result.eye is None for result in shown):
-                urgency = case.head.worst
-            action: Any = "screen_again" if urgency == "observation" else "refer"
-            review.give_verdict(
-                self.centre, case.row.site, case.row.uid, case.head.basis, reviewer, eyes, urgency, action
+    def answer_flagged(self) -> int:
+        return answer_flagged(self.centre)
+
+
+def answer_flagged(centre: Centre, reviewer: str = "Demo reviewer") -> int:
+    """Confirm the models' findings in each waiting visit whose images have all arrived. Nobody looks at them."""
+    with centre.read() as db:
+        waiting = [(case, review.pictures(db, case)) for case in review.queue(db)[0] if case.row.wanted == "flagged"]
+    answered = 0
+    for case, held in waiting:
+        if any(result.status == "graded" and result.capture not in held for result in case.head.captures):
+            continue
+        shown = review.seen(case, held)
+        eyes = {
+            eye: EyeVerdict(
+                gradable=any(result.eye == eye for result in shown),
+                diagnoses=tuple(dict.fromkeys(one for result in shown if result.eye == eye for one in result.findings)),
             )
-            answered += 1
-        return answered
+            for eye in EYES
+        }
+        urgency: Urgency | None = highest(result.urgency for result in shown if result.urgency)
+        if len(shown) < len(case.head.captures) or any(result.eye is None for result in shown):
+            urgency = case.head.worst
+        action: Any = "screen_again" if urgency == "observation" else "refer"
+        review.give_verdict(centre, case.row.site, case.row.uid, case.head.basis, reviewer, eyes, urgency, action)
+        answered += 1
+    return answered

@@ -6,7 +6,10 @@ import select
 import socket
 import socketserver
 import threading
+import zlib
 from contextlib import suppress
+
+from sync.envelopes import DICTIONARY
 
 
 class BadLink(socketserver.ThreadingTCPServer):
@@ -14,10 +17,11 @@ class BadLink(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, port: int, cuts: float = 0.0, seed: int = 0) -> None:
+    def __init__(self, port: int | None, cuts: float = 0.0, seed: int = 0) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.target, self.cuts = port, cuts
+        self.cuts, self.target = cuts, port
+        """The centre's port, or None while it has none."""
         self.up, self.down = bytearray(), bytearray()
         self.connections = self.cut = 0
         self._random = random.Random(seed)
@@ -27,9 +31,22 @@ class BadLink(socketserver.ThreadingTCPServer):
         self.shutdown()
         super().server_close()
 
+    def overheard(self) -> bytes:
+        """All that the device sent, followed by what its compressed bodies hold, even those that were cut short."""
+        stream = bytes(self.up)
+        parts = [stream]
+        for request in re.finditer(rb"(?i)content-length: (\d+)\r\n(?:[^\r]+\r\n)*\r\n(?=\x78\xbb)", stream):
+            inflater = zlib.decompressobj(zdict=DICTIONARY)
+            with suppress(zlib.error):  # a cut body runs into the next request
+                for at in range(request.end(), request.end() + int(request[1]), 16):
+                    parts.append(inflater.decompress(stream[at : at + 16]))
+        return b"".join(parts)
+
     def finish_request(self, request: socket.socket, _: object) -> None:  # type: ignore[override]
         self.connections += 1
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self.target)) as centre:
+        if (port := self.target) is None:
+            return
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as centre:
             first, allowance = request.recv(65536), {}
             if self._random.random() < self.cuts:
                 self.cut += 1

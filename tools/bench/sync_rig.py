@@ -5,7 +5,7 @@ import random
 import secrets
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -27,10 +27,12 @@ from tools.errors import ToolError
 POSTGRES = "RETRIAGE_TEST_POSTGRES"
 
 
-def retriage(home: Path, *arguments: object, **options: Any) -> "subprocess.Popen[str]":
+def retriage(
+    home: Path, *arguments: object, environment: Mapping[str, str] = {}, **options: Any
+) -> "subprocess.Popen[str]":
     command = [*RETRIAGE, *map(str, arguments)]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("RETRIAGE_")}
-    return subprocess.Popen(command, env=environment | {"RETRIAGE_HOME": str(home)}, text=True, **options)
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RETRIAGE_")}
+    return subprocess.Popen(command, env={**inherited, **environment, "RETRIAGE_HOME": str(home)}, text=True, **options)
 
 
 class ServerProcess:

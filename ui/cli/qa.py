@@ -37,13 +37,13 @@ def doctor(
     from device.home import Home
     from tools.doctor.examination import as_dict, examine, write_support
 
-    with _progress("Checking") as progress:
+    with progress_bar("Checking") as progress:
         checks = examine(Home.locate(), progress)
     report = as_dict(checks)
     if as_json:
         print(json.dumps(report))
     else:
-        _show([(check.status, check.name, check.message) for check in checks])
+        show([(check.status, check.name, check.message) for check in checks])
     if support:
         write_support(checks, support)
     raise typer.Exit(0 if report["ok"] else 1)
@@ -75,9 +75,9 @@ def evaluate(
     report.prepare(out)
     engine, table = _engine(home, Bundle.open(bundle) if bundle else bundles.active(home), backend), Table.load(home)
     table.check(engine.bundle.parts)
-    with _progress("Grading") as progress:
+    with progress_bar("Grading") as progress:
         cases = grade_all(examples, engine, table, progress)
-    with _progress("Reporting") as progress:
+    with progress_bar("Reporting") as progress:
         figures = report.write(cases, engine, table, out, progress if html else None)
     print(summary.as_json(figures) if as_json else tables.markdown(figures, whole=False))
     for line in (*engine.notices, f"The whole report is {out / ('report.html' if html else 'report.md')}."):
@@ -96,7 +96,7 @@ def drift(
     from tools.drift.survey import survey
 
     home = Home.locate()
-    with _progress("Reading the records"):
+    with progress_bar("Reading the records"):
         found = survey(Clinic(home), bundles.active(home), days) if home.database.exists() else {}
     signals = [(modality, signal) for modality, signals in found.items() for signal in signals]
     changed = [signal for _, signal in signals if signal.state == "changed"]
@@ -104,7 +104,7 @@ def drift(
         rows = [{"modality": modality, **asdict(signal)} for modality, signal in signals]
         print(json.dumps({"drifted": bool(changed), "days": days, "signals": rows}))
         return
-    _show([(signal.state.replace("_", " "), modality, signal.name, str(signal)) for modality, signal in signals])
+    show([(signal.state.replace("_", " "), modality, signal.name, str(signal)) for modality, signal in signals])
     states = {signal.state for _, signal in signals}
     quiet = "No drift where there are enough visits to tell." if "too_few" in states else "No drift."
     if "steady" not in states:
@@ -144,7 +144,7 @@ def adapt(
         raise ToolError("No specialist has judged a capture that is still stored here. Give a manifest instead.")
 
     def grade(examples: Sequence["Example"], bundle: "Bundle") -> list["Case"]:
-        with _progress("Grading") as progress:
+        with progress_bar("Grading") as progress:
             return grade_all(examples, _engine(home, bundle, backend), Table.load(home), progress, read)
 
     outcome = adaptation.adapt(home, examples, grade, install=not dry_run)
@@ -167,7 +167,7 @@ def _engine(home: "Home", bundle: "Bundle", backend: str | None) -> "Engine":
 
 
 @contextmanager
-def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(doing: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
@@ -177,7 +177,7 @@ def _progress(doing: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _show(rows: Sequence[Sequence[str]]) -> None:
+def show(rows: Sequence[Sequence[str]]) -> None:
     """Each row starts with its state."""
     from rich.console import Console
     from rich.table import Table
