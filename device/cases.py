@@ -172,7 +172,6 @@ class Cases:
         return revision
 
     def _visit(self, row: sqlite3.Row) -> Visit:
-        pending = "SELECT count(*) FROM arrivals WHERE began >= ? AND received <= coalesce(?, received)"
         opened_at = datetime.fromisoformat(row["opened_at"])
         visit = Visit(
             id=row["id"],
@@ -183,7 +182,7 @@ class Cases:
             needs_confirming=bool(row["needs_confirming"]),
             captures=tuple(self.captures_where('"case" = ?', row["id"])),
             offered=tuple(self.captures_where("offered_to = ?", row["id"])),
-            pending=self.store.value(pending, [row["since"], row["until"]]) if row["intake"] else 0,
+            pending=self.store.value("SELECT count(*) FROM arrivals WHERE visit = ?", [row["id"]]),
             handling=Handling.model_validate_json(row["handling"]),
             revision=row["revision"],
         )

@@ -41,19 +41,21 @@ class Reception:
                 self.note(digest, waiting[digest])
 
     def note(self, digest: str, began: float) -> Delivery:
-        """A file keeps the time at which it was first seen."""
+        """A file keeps the time at which it was first seen, and the visit that was open then."""
         with self._store.transaction():
-            row = [digest, began, self._cases.now().timestamp()]
+            now = self._cases.now().timestamp()
+            row = [digest, now, self._in_chair(began, now)]
             if self._store.execute("INSERT OR IGNORE INTO arrivals VALUES (?, ?, ?)", row):
                 self._cases.touch()
-            return Delivery(*self._store.rows("SELECT * FROM arrivals WHERE digest = ?", [digest])[0])
+            return Delivery(
+                digest, began, self._store.value("SELECT received FROM arrivals WHERE digest = ?", [digest])
+            )
 
     def forget(self, digest: str) -> None:
         with self._store.transaction():
-            for row in self._store.rows("SELECT * FROM arrivals WHERE digest = ?", [digest]):
-                self._store.execute("DELETE FROM arrivals WHERE digest = ?", [digest])
+            for visit in self._unnote(digest):
                 self._cases.touch()
-                if visit := self._in_chair(Delivery(*row)):
+                if visit:
                     self._cases.revise(visit)
 
     def name(self, delivery: Delivery, capture: Capture) -> str:
@@ -72,8 +74,7 @@ class Reception:
             elif delivery.path:
                 self._store.images.keep_unread(name, delivery.path)
         with self._store.transaction():
-            self._store.execute("DELETE FROM arrivals WHERE digest = ?", [delivery.digest])
-            visit = self._in_chair(delivery)
+            (visit,) = self._unnote(delivery.digest) or [self._in_chair(delivery.began, delivery.received)]
             names = [name for name in new if self._is_new(name)]
             for name in names:
                 self._insert(name, *new[name], delivery, visit)
@@ -115,15 +116,14 @@ class Reception:
             return "other_patient"
         return "restarted" if restarted else None
 
-    def _in_chair(self, delivery: Delivery) -> str | None:
-        """The visit that was open for the whole of the transfer, even if it closed while the file was graded."""
-        open_visit = "SELECT id, since, until FROM cases WHERE until IS NULL AND since <= ?"
-        latest = (
-            "SELECT id, since, until FROM cases WHERE patient IS NOT NULL AND since <= ? ORDER BY since DESC LIMIT 1"
-        )
-        for case, _, until in self._store.rows(open_visit, [delivery.began]) or self._store.rows(
-            latest, [delivery.began]
-        ):
-            if until is None or delivery.received <= until:
-                return str(case)
-        return None
+    def _unnote(self, digest: str) -> list[str | None]:
+        """The file's visit, if it was noted."""
+        visits = self._store.column("SELECT visit FROM arrivals WHERE digest = ?", [digest])
+        self._store.execute("DELETE FROM arrivals WHERE digest = ?", [digest])
+        return visits
+
+    def _in_chair(self, began: float, received: float) -> str | None:
+        """The open visit, if it was open throughout. Times out of order mean that the clock was set back meanwhile."""
+        sql = "SELECT id FROM cases WHERE until IS NULL AND ? BETWEEN since AND ?"
+        visit: str | None = self._store.value(sql, [began, received])
+        return visit

@@ -81,10 +81,11 @@ class Visits:
                 self._cases.set(case, until=self._cases.now().timestamp(), needs_confirming=False)
                 self._cases.audit(case, operator, "Closed the visit")
 
-    def doubt_open_visit(self, opened_before: float) -> None:
-        """After a restart, someone else may be in the chair."""
+    def doubt_open_visit(self, started: float) -> None:
+        """After a restart, someone else may be in the chair. A power cut may have set the clock back too."""
         with self._store.transaction():
-            for visit in self._cases.where("until IS NULL AND since < ?", opened_before):
+            now = self._cases.now().timestamp()
+            for visit in self._cases.where("until IS NULL AND since NOT BETWEEN ? AND ?", started, now):
                 self._cases.set(visit.id, needs_confirming=True)
                 self._cases.revise(visit.id)
 
@@ -159,11 +160,19 @@ class Visits:
         today = now.date().isoformat()
         for visit in self._cases.where("until IS NULL AND since < ?", (now - FORGOTTEN).timestamp()):
             self.close(visit.id)
+        for visit in self._cases.where("until IS NULL AND since > ?", now.timestamp()):
+            self._follow_clock_back(visit.id)
         late = "review = 'waiting' AND (review_due < :today OR day > :today)"
         early = "review = 'overdue' AND review_due >= :today AND day <= :today"
         for case in self._store.column(f"SELECT id FROM cases WHERE {late} OR {early}", {"today": today}):
             with self._store.transaction():
                 self._cases.revise(case)
+
+    def _follow_clock_back(self, case: str) -> None:
+        """Otherwise each capture would seem to have begun before the visit, and go to the tray."""
+        with self._store.transaction():
+            sql = "UPDATE cases SET since = min(since, ?) WHERE id = ? AND until IS NULL"
+            self._store.execute(sql, [self._cases.now().timestamp(), case])
 
     def _without_borrowed(self, case: str, old: Intake, new: Intake) -> Intake:
         """A mistyped id fills in another patient's details. They must not follow the correction."""

@@ -62,7 +62,11 @@ def initial(db: Database) -> None:
         CREATE INDEX captures_images ON captures (received) WHERE kept IS NOT NULL;
 
         -- Files in the spool, so that a visit knows that it is not complete.
-        CREATE TABLE arrivals (digest TEXT PRIMARY KEY, began REAL NOT NULL, received REAL NOT NULL);
+        CREATE TABLE arrivals (
+            digest TEXT PRIMARY KEY,
+            received REAL NOT NULL,
+            visit TEXT REFERENCES cases ON DELETE SET NULL  -- the one in the chair for the whole transfer
+        );
 
         -- Sent rows stay, to refill a centre that was restored from its backup.
         CREATE TABLE outbox (

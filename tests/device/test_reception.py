@@ -106,3 +106,31 @@ def test_results_and_their_outbox_entries_commit_together(desk):
 
 def test_a_cameras_id_cannot_carry_control_codes_to_the_screen(desk):
     assert desk.send(patient="p1\x1b[2J").claimed_id == "p1?[2J"
+
+
+def test_a_clock_set_back_offers_nothing_to_the_patient_of_that_hour(desk):
+    earlier = desk.clinic.visits.open("p1")
+    desk.clock.advance(minutes=10)
+    visit = desk.clinic.visits.open("p2")
+    desk.clock.advance(minutes=-5)
+    assert (desk.send(patient=None).offered_to, desk[earlier].offered) == (None, ())
+    desk.clinic.visits.pass_time()
+    assert desk.send(patient="p2").case == visit.id
+
+
+def test_a_file_from_before_the_clock_was_set_back_is_not_the_next_patients(desk):
+    desk.clinic.visits.open("p1")
+    began = desk.clock().timestamp()
+    desk.clock.advance(hours=-1)
+    visit = desk.clinic.visits.open("p2")
+    delivery = desk.clinic.reception.note("slow", began)
+    assert desk[visit].pending == 0
+    (stored,) = desk.clinic.reception.record(delivery, [(UNREAD, unreadable("Truncated."))])
+    assert (stored.doubt, stored.offered_to) == ("began_earlier", None)
+
+
+def test_a_restart_that_loses_the_time_still_doubts_the_visit(desk):
+    visit = desk.clinic.visits.open("p1")
+    desk.clock.advance(days=-9000)
+    desk.clinic.visits.doubt_open_visit(desk.clock().timestamp())
+    assert desk[visit].needs_confirming
