@@ -1,7 +1,7 @@
 import pytest
 
 from device.errors import DeviceError
-from device.retention import free_old_images
+from device.retention import CENTRE_TIME, free_old_images
 from device.settings import Storage
 from device.status import status
 
@@ -40,3 +40,17 @@ def test_an_image_that_was_set_aside_is_kept_for_its_next_try(desk):
     desk.clinic.outbox.reject(visit.captures[0].id, "the centre refused it")
     desk.clock.advance(days=10)
     assert free_old_images(desk.clinic.cases, days=7) == 0
+
+
+@pytest.mark.parametrize(("behind", "ahead"), [(400, 400), (0, 400)], ids=["was behind", "is ahead"])
+def test_a_wrong_clock_frees_nothing_early(desk, behind, ahead):
+    desk.clinic.store.state.set(CENTRE_TIME, desk.clock().timestamp() + 60)
+    desk.visit("p1")
+    desk.clock.advance(days=-behind)
+    desk.clinic.visits.close(desk.visit("p2").id)
+    desk.deliver_all()
+    desk.clock.advance(days=ahead)
+    assert free_old_images(desk.clinic.cases, days=7) == 0
+    desk.clock.advance(days=10)
+    desk.clinic.store.state.set(CENTRE_TIME, desk.clock().timestamp())
+    assert free_old_images(desk.clinic.cases, days=7) == 4
