@@ -31,6 +31,9 @@ def bench(
     scans: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Real B-scans for `oct`, in place of drawn ones.")
     ] = None,
+    optos: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A real ultra-wide JPEG for `photos`.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each measure.")] = False,
 ) -> None:
     """Time each feature as its users call it. Run it on an idle machine."""
@@ -45,7 +48,7 @@ def bench(
     machine = f"{processor_name()}, {os.cpu_count()} cores"
     for suite in suites or SUITES:
         typer.echo(f"Timing {suite}...", err=True)
-        options = {"images": scans} if suite == "oct" else {}
+        options = {"oct": {"images": scans}, "photos": {"optos": optos}}.get(suite, {})
         with redirect_stdout(sys.stderr):  # the rivals' libraries chatter
             measures = importlib.import_module(SUITES[suite]).run(quick, **options)
         table = Table("Measure", "Result", "Bar", "Met", "Detail", title=Text(f"{suite} on {machine}"), box=None)
