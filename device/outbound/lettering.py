@@ -1,5 +1,6 @@
 """Finds text burned into pixels, without reading it. `tools/training/lettering.py` trains the network."""
 
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ import cv2
 import numpy as np
 
 from models.arrays import Floats, Pixels
+
+_Box = tuple[int, int, int, int]
 
 CELL = 8
 REDUCTIONS = {1: 2, 2.5: 4, 6: 4}
@@ -18,13 +21,27 @@ With each goes how many cells must be sure: small print covers few.
 SMALLEST = 128
 """In a copy smaller than this, the disc or a cyst looks like a letter."""
 SURE, POSSIBLE = 0.85, 0.2  # chosen on `val`
+ENLARGED, DARK = 1.5, 60  # likewise
+_SHADOWS_LIFTED = (255 * np.sqrt(np.arange(256) / 255)).astype(np.uint8)
 
 
-def find(image: Pixels) -> Pixels:
-    """A mask that is 255 over each line of text, with a margin."""
+def find(image: Pixels, scan: bool = False) -> Pixels:
+    """A mask that is 255 over each line of text, with a margin.
+
+    A B-scan's speckle hides faint ink, so it gets a second look, and the dark parts of a line's rows are masked too.
+    """
     rgb = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+    mask = np.zeros(rgb.shape[:2], np.uint8)
+    for left, top, right, bottom in [*_at_each_size(rgb), *(_in_shadow(rgb) if scan else ())]:
+        mask[top:bottom, left:right] = 255
+        if scan and right - left > 2 * (bottom - top):
+            mask[top:bottom][cv2.blur(rgb[top:bottom, :, 1], (2 * CELL, 2 * CELL)) < DARK] = 255
+    return mask
+
+
+def _at_each_size(rgb: Pixels) -> Iterator[_Box]:
     height, width = rgb.shape[:2]
-    mask, small_print = np.zeros((height, width), np.uint8), np.zeros((height, width), np.uint8)
+    small_print = np.zeros((height, width), np.uint8)
     for reduction, cells in REDUCTIONS.items():
         size = round(width / reduction), round(height / reduction)
         if reduction > 1 and min(size) < SMALLEST:
@@ -33,11 +50,23 @@ def find(image: Pixels) -> Pixels:
         # A smaller copy sees small print again, and so vaguely that its box would take in the retina around it.
         explained = cv2.resize(small_print, scores.shape[::-1], interpolation=cv2.INTER_AREA) > 0
         for box in _lines(np.where(explained, 0, scores), cells):
-            left, top, right, bottom = (round(edge * CELL * reduction) for edge in box)
-            cv2.rectangle(mask, (left, top), (right, bottom), 255, cv2.FILLED)
+            yield (found := _in_pixels(box, reduction))
             if box[3] - box[1] < 5 and box[2] - box[0] > 8:
-                cv2.rectangle(small_print, (left, top), (right, bottom), 255, cv2.FILLED)
-    return mask
+                cv2.rectangle(small_print, found[:2], found[2:], 255, cv2.FILLED)
+
+
+def _in_shadow(rgb: Pixels) -> Iterator[_Box]:
+    """Small black print on the vitreous. Bright layers are left out: so lifted, they look like letters."""
+    lifted = cv2.resize(_SHADOWS_LIFTED[rgb], None, fx=ENLARGED, fy=ENLARGED, interpolation=cv2.INTER_CUBIC)
+    for box in _lines(_scores(lifted), REDUCTIONS[1]):
+        left, top, right, bottom = found = _in_pixels(box, 1 / ENLARGED)
+        if np.median(rgb[top:bottom, left:right]) < DARK:
+            yield found
+
+
+def _in_pixels(box: tuple[float, float, float, float], reduction: float) -> _Box:
+    left, top, right, bottom = (max(round(edge * CELL * reduction), 0) for edge in box)
+    return left, top, right + 1, bottom + 1
 
 
 def _lines(scores: Floats, cells: int) -> list[tuple[float, float, float, float]]:

@@ -45,7 +45,7 @@ class Stencil:
         self._box = (_with_context(frame, retina) if scan else retina).scaled(self._scale, self._scale)
         small = self._shrunk(frame)
         # Text is sought before the crop, which may cut a line in half.
-        self._text = self._box.cut(lettering.find(small)) > 0
+        self._text = self._box.cut(lettering.find(small, scan)) > 0
         self._field = np.ones_like(self._text) if scan else _field(self._box.cut(small))
 
     @property

@@ -60,6 +60,15 @@ def test_text_over_the_retina_is_painted_out(size, ink, face):
         assert {tuple(pixel) for pixel in stencil.cut(marked)[letters]} <= {pixels.PAINT, BLACK}
 
 
+@pytest.mark.parametrize("size", [10, 12, 14])
+def test_small_black_print_on_the_vitreous_is_painted_out(size):
+    speckle = np.random.default_rng(0).normal(24, 12, (128, 512)).clip(0).astype(np.uint8)
+    marked, letters = write(speckle, "SMITH^JOHN 1950", (60, 50), size, BLACK)
+    stencil = pixels.Stencil(marked, Reading("oct"), Box(0, 0, 512, 128))
+    assert {tuple(pixel) for pixel in stencil.cut(marked)[letters]} == {pixels.PAINT}
+    assert not lettering.find(speckle, scan=True).any()
+
+
 def test_a_photos_corners_are_blanked_even_of_text_too_faint_to_find():
     photo = fundus.draw("normal")
     height, width = photo.shape[:2]
@@ -74,16 +83,21 @@ def test_a_photos_corners_are_blanked_even_of_text_too_faint_to_find():
 def test_names_are_found_on_real_images_and_lesions_are_left_alone(data, kind):
     random, count = np.random.default_rng(0), 100
     examples = [example for example in read_manifest(data / kind / "manifest.csv") if example.split == "test"]
-    hidden = painted = 0
+    scan, hidden, black, painted = kind == "oct", 0, 0, 0
     for index in random.choice(len(examples), count, replace=False):
         picture = np.asarray(Image.open(examples[index].path).convert("RGB"))
         height, width = picture.shape[:2]
         # Real scans have a lettered icon in a corner.
-        painted += lettering.find(picture)[height // 8 : -height // 3 if kind == "oct" else None].any()
+        painted += lettering.find(picture, scan)[height // 8 : -height // 3 if scan else None].any()
         at = int(random.uniform(0.05, 0.4) * width), int(random.uniform(0.25, 0.65) * height)
         size, ink = int(random.choice([10, 12, 14, 18, 24, 32, 48])), random.choice([WHITE, WHITE, YELLOW, (200,) * 3])
-        marked, letters = write(picture, random.choice(NAMES), at, size, ink, random.choice(["pillow", "opencv"]))
-        saved = cv2.imdecode(cv2.imencode(".jpg", marked, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], cv2.IMREAD_COLOR)
-        hidden += lettering.find(saved)[letters].all()
-    print(f"{kind}: {hidden} of {count} names wholly hidden; {painted} of {count} clean images painted in part")
-    assert (hidden >= 0.95 * count, painted <= 0.1 * count) == (True, True)
+        name, face = random.choice(NAMES), random.choice(["pillow", "opencv"])
+        hidden += is_hidden(*write(picture, name, at, size, ink, face), scan)
+        black += is_hidden(*write(picture, name, at, size, BLACK, face), scan)
+    print(f"{kind}, of {count}: {hidden} light and {black} black names wholly hidden; {painted} clean images painted")
+    assert (hidden >= 0.95 * count, black >= 0.95 * count, painted <= 0.1 * count) == (True, True, True)
+
+
+def is_hidden(marked, letters, scan):
+    saved = cv2.imdecode(cv2.imencode(".jpg", marked, [cv2.IMWRITE_JPEG_QUALITY, 90])[1], cv2.IMREAD_COLOR)
+    return lettering.find(saved, scan)[letters].all()
