@@ -19,6 +19,11 @@ SECONDS = 30.0
 SECONDS_PER_MEGABYTE = 2.0
 """Lossless JPEG 2000, the slowest codec, needs about a quarter of this on a small Arm board."""
 MEMORY = 3 * 1024**3
+_ADVICE = "Export it again, in another format if possible."
+
+
+class _CrashError(UnreadableError):
+    pass
 
 
 class Decoder:
@@ -35,6 +40,12 @@ class Decoder:
 
     def read(self, path: Path) -> list[Capture]:
         """Raises `UnreadableError` or `NotForGradingError`; plain `BridgeError` if closed in the meantime."""
+        try:
+            return self._read(path)
+        except _CrashError:  # It may have been killed for memory that another program took.
+            return self._read(path)
+
+    def _read(self, path: Path) -> list[Capture]:
         child = self._take()
         try:
             size = path.stat().st_size
@@ -48,8 +59,9 @@ class Decoder:
                 raise
             if self._closed:
                 raise BridgeError("Decoding was stopped.") from error
-            cause = "took too long to decode" if isinstance(error, TimeoutError) else "crashed its decoder"
-            raise UnreadableError(f"The file {cause}. Export it again, in another format if possible.") from error
+            if isinstance(error, TimeoutError):
+                raise UnreadableError(f"The file took too long to decode. {_ADVICE}") from error
+            raise _CrashError(f"The file crashed its decoder. {_ADVICE}") from error
         self._idle.put(child)
         if isinstance(answer, BridgeError):
             raise answer

@@ -3,9 +3,12 @@
 import hashlib
 import os
 import sqlite3
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from firmware_bridge.errors import BridgeError
 
 _PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
 
@@ -35,3 +38,16 @@ def open_database(path: Path, schema: str, **options: Any) -> sqlite3.Connection
     db.executescript(_PRAGMAS + schema)
     sync(path.parent)
     return db
+
+
+@contextmanager
+def explained(database: Path, after_deleting: str) -> Iterator[None]:
+    """A full or failing disk becomes `OSError`, and a damaged database says how to do without it."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise OSError(0, str(error)) from error
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise BridgeError(f"{database} is damaged. Stop the station and delete it. {after_deleting}") from error

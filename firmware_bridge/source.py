@@ -1,7 +1,6 @@
 """What every camera route has in common: it fills the spool, reconnects by itself and says how it is."""
 
 import logging
-import sqlite3
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -68,8 +67,6 @@ class Source(ABC):
                     detail = str(error)
                 elif isinstance(error, OSError):
                     detail = f"Cannot receive: {error.strerror}."
-                elif isinstance(error, sqlite3.DatabaseError):
-                    detail = f"Cannot receive: {error}."
                 else:  # The error's text may hold a file name, and so a patient's.
                     detail = f"Internal fault ({type(error).__name__}). Trying again."
                 if detail != self.state.detail:

@@ -6,20 +6,22 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
 from firmware_bridge import disk
 from firmware_bridge.capture import Capture
+from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats.heyex_export import companions, pack
 from firmware_bridge.formats.signatures import telling_extension
 from firmware_bridge.limits import check_bytes
 
 Route = Literal["folder", "dicom", "serial", "import"]
 
-MAX_CRASHES = 2
+MAX_CRASHES = 4
+"""Power cuts count too, and they come in runs."""
 ABANDONED_AFTER = 24 * 3600
 """Seconds after which a transfer that was never finished is deleted."""
 
@@ -71,13 +73,18 @@ class Spool:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.incoming, self._files = folder, folder / "incoming", folder / "waiting"
-        for place in (folder, self.incoming, self._files):
-            place.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._db = disk.open_database(folder / "spool.db", _SCHEMA, check_same_thread=False, isolation_level=None)
-        disk.sync(folder.parent)
+        self._database = folder / "spool.db"
         self._lock, self._added = threading.Lock(), threading.Event()
         self._taken: set[str] = set()
-        self._sweep()
+        try:
+            for place in (folder, self.incoming, self._files):
+                place.mkdir(mode=0o700, parents=True, exist_ok=True)
+            disk.sync(folder.parent)
+            with self._explained():
+                self._db = disk.open_database(self._database, _SCHEMA, check_same_thread=False, isolation_level=None)
+            self._sweep()
+        except OSError as error:
+            raise BridgeError(f"Cannot keep captures in {folder}: {error.strerror}.") from error
 
     def add(self, path: Path, origin: Origin) -> bool:
         """Copy a file in. False if the same content has come before; `UnreadableError` if it is too large."""
@@ -147,7 +154,7 @@ class Spool:
 
     def waiting(self) -> list[Arrival]:
         """Oldest first, with any that is being graded."""
-        with self._lock:
+        with self._explained(), self._lock:
             return [self._arrival(*row) for row in self._db.execute("SELECT * FROM waiting ORDER BY rowid")]
 
     def close(self) -> None:
@@ -174,6 +181,10 @@ class Spool:
     def _sweep(self) -> None:
         """Delete what a crash left: files that were never acknowledged, or were already graded."""
         with self._transaction() as db:
+            if not db.execute("PRAGMA user_version").fetchone()[0]:  # A new list: the files may be an old one's.
+                rows = [(path.stem, f"Recovered{path.suffix}") for path in self._files.iterdir()]
+                db.executemany("INSERT OR IGNORE INTO waiting VALUES (?, 'import', ?, 0, NULL, NULL, 0)", rows)
+                db.execute("PRAGMA user_version = 1")
             waiting = {digest for (digest,) in db.execute("SELECT digest FROM waiting")}
             for path in self._files.iterdir():
                 if path.stem not in waiting:
@@ -188,12 +199,12 @@ class Spool:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock, self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield self._db
-        except sqlite3.OperationalError as error:
-            raise OSError(0, str(error)) from error
+        with self._explained(), self._lock, self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield self._db
+
+    def _explained(self) -> AbstractContextManager[None]:
+        return disk.explained(self._database, "The files that it listed then go to the tray.")
 
 
 def copy_export(path: Path, out: IO[bytes]) -> None:

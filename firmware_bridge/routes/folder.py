@@ -11,6 +11,7 @@ from pathlib import Path
 from watchdog import events
 from watchdog.observers import Observer
 
+from firmware_bridge import disk
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats.files import is_clutter
 from firmware_bridge.routes.folder_intake import Intake, Pending
@@ -41,7 +42,9 @@ class FolderSource(Source):
         news: _News = queue.SimpleQueue()
         local_writes = threading.Event()
         with ExitStack() as stack:
-            ledger = stack.enter_context(closing(Ledger(self.spool.folder / "folder.db", self._root)))
+            database = self.spool.folder / "folder.db"
+            stack.enter_context(disk.explained(database, "Then run `retriage import` on the exports since."))
+            ledger = stack.enter_context(closing(Ledger(database, self._root)))
             intake = Intake(self._settings, self.spool, ledger)
             stack.enter_context(_kernel_events(self._root, news, local_writes))
             patrol = Patrol(str(self._root), max(self._checked, ledger.checked), self.spool.folder)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from firmware_bridge import limits
-from firmware_bridge.decoder import Decoder
+from firmware_bridge.decoder import Decoder, _Child
 from firmware_bridge.errors import BridgeError, NotForGradingError, UnreadableError
 from tests.firmware_bridge.samples import compressed, dataset, dicom, encoded, grey, pages, until, vol
 
@@ -103,18 +103,25 @@ def interrupted(decoder, scan, action):
     [child] = decoder.pids
     os.kill(child, signal.SIGSTOP)
     threading.Thread(target=lambda: until(decoder._idle.empty) and action(child)).start()
-    decoder.read(scan)
+    return decoder.read(scan)
 
 
-def test_a_crash_fails_alone(scan):
-    def crash(child):
-        os.kill(child, signal.SIGSEGV)
-        os.kill(child, signal.SIGCONT)
+def test_a_crash_fails_alone(scan, monkeypatch):
+    def crash(child, *arguments, ask=_Child.ask):
+        child.process.send_signal(signal.SIGSEGV)
+        return ask(child, *arguments)
 
     with Decoder() as decoder:
+        monkeypatch.setattr(_Child, "ask", crash)
         with pytest.raises(UnreadableError, match="crashed"):
-            interrupted(decoder, scan, crash)
+            decoder.read(scan)
+        monkeypatch.undo()
         assert decoder.read(scan)
+
+
+def test_a_child_that_is_killed_once_costs_no_capture(scan):
+    with Decoder() as decoder:
+        assert interrupted(decoder, scan, lambda child: os.kill(child, signal.SIGKILL))
 
 
 def test_closing_does_not_blame_the_file(scan):

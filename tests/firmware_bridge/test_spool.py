@@ -8,7 +8,7 @@ import pytest
 
 from firmware_bridge import formats
 from firmware_bridge.capture import Capture
-from firmware_bridge.errors import UnreadableError
+from firmware_bridge.errors import BridgeError, UnreadableError
 from firmware_bridge.spool import Arrival, Origin, Spool
 
 ORIGIN = Origin("folder", "Doe_Jane.jpg", 12.5, "L", "A17")
@@ -45,7 +45,7 @@ def test_take_wakes_for_a_new_file(spool, add):
 def test_a_file_that_keeps_killing_the_station_is_given_up(spool, add):
     add(b"poison")
     code = "import sys, os, pathlib, firmware_bridge.spool as s; s.Spool(pathlib.Path(sys.argv[1])).take(); os._exit(9)"
-    for hopeless in (False, True):
+    for hopeless in (False, False, False, True):
         assert subprocess.run([sys.executable, "-c", code, spool.folder]).returncode == 9
         assert spool.waiting()[0].hopeless == hopeless
 
@@ -99,3 +99,15 @@ def test_sender_and_file_must_agree_on_the_eye(tmp_path, in_file, eye):
 @pytest.mark.parametrize(("in_file", "patient"), [("a17", "A17"), ("B2", "B2 or A17")])
 def test_two_patient_ids_match_neither(tmp_path, in_file, patient):
     assert Arrival("", tmp_path, ORIGIN).label(Capture([], patient_id=in_file)).patient_id == patient
+
+
+def test_a_damaged_list_is_named_and_its_files_outlast_it(spool, add):
+    add(b"one")
+    spool.close()
+    (spool.folder / "spool.db").write_bytes(b"damage" * 1000)
+    with pytest.raises(BridgeError, match=r"spool\.db is damaged"):
+        Spool(spool.folder)
+    (spool.folder / "spool.db").unlink()
+    with closing(Spool(spool.folder)) as again:
+        [arrival] = again.waiting()
+        assert (arrival.path.read_bytes(), arrival.origin.began) == (b"one", 0)

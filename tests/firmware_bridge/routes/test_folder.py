@@ -310,3 +310,9 @@ def test_a_linked_subfolder_is_watched_once_and_missed_while_away(watch, exports
         away.rename(linked)
         until(lambda: spool.waiting() and source.state.condition == "ready")
         assert arrivals() == {"camera/day/new.png": SCAN}
+
+
+def test_a_damaged_ledger_names_the_way_back(watch, spool):
+    (spool.folder / "folder.db").write_bytes(b"damage" * 1000)
+    with watch() as source:
+        assert (source.state.condition, "folder.db is damaged" in source.state.detail) == ("down", True)
