@@ -46,7 +46,7 @@ def erase_patient(cases: Cases, patient_id: str, operator: str = "") -> int:
         if not ids:
             raise DeviceError("No patient has that id.")
         store.execute("UPDATE captures SET claimed_id = NULL, claimed_patient = NULL WHERE claimed_patient = ?", [key])
-        _erase(cases, ids, tell_centre=True)
+        _erase(cases, ids, tell_centre=True, patient=store.keys.pseudonym(key))
         cases.audit(None, operator, "Erased a patient")
     scrub(cases)
     return len(ids)
@@ -74,7 +74,7 @@ def scrub(cases: Cases) -> None:
     cases.store.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _erase(cases: Cases, named: Collection[str], tell_centre: bool) -> None:
+def _erase(cases: Cases, named: Collection[str], tell_centre: bool, patient: str | None = None) -> None:
     store = cases.store
     listed = {"ids": json.dumps(list(named))}
     held = store.rows(
@@ -87,7 +87,8 @@ def _erase(cases: Cases, named: Collection[str], tell_centre: bool) -> None:
     listed = {"ids": json.dumps(list(ids))}
     if tell_centre:
         revision, erased = random_id(), store.column(f"SELECT id FROM cases WHERE id IN {_LISTED}", listed)
-        Outbox(store).add_erasure(revision, outbound.erasure_record(revision, erased, captures).model_dump_json())
+        tombstone = outbound.erasure_record(revision, erased, captures, patient)
+        Outbox(store).add_erasure(revision, tombstone.model_dump_json())
     for table in ("outbox", "verdicts", "audit"):
         store.execute(f'DELETE FROM {table} WHERE "case" IN {_LISTED}', listed)
     for table in ("captures", "cases"):

@@ -74,7 +74,7 @@ class Outbox:
         self._store.execute(
             """INSERT INTO outbox (id, kind, "case", priority, state, receipt, payload)
             VALUES (?, ?, ?, 0, 'sent', ?, ?)
-            ON CONFLICT (id) DO UPDATE SET state = 'sent', receipt = excluded.receipt""",
+            ON CONFLICT (id) DO UPDATE SET state = 'sent', receipt = excluded.receipt, payload = excluded.payload""",
             [entry, kind, case, receipt, payload],
         )
 

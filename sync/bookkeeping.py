@@ -10,8 +10,11 @@ from typing import Any
 from device import bundles, erasure
 from device.clinic import Clinic
 from device.errors import DeviceError
+from device.keys import random_id
+from device.outbound import erasure_record
 from device.outbound.records import ACTIONS, CaseRevision, EyeVerdict, ImageRecord, SealedVerdict, Tombstone
 from device.outbox import Entry, Kind
+from device.retention import CENTRE_TIME
 from device.visit import Verdict
 from device.wording import count
 from models.codes import full_name
@@ -88,6 +91,9 @@ def settle(clinic: Clinic, reply: Reply, report: Report) -> None:
             outbox.reject(name, reason)
         if erased:
             erasure.erase_again(clinic.cases, erased)
+        if lost := [case for case in reply.unerased if not store.value("SELECT 1 FROM cases WHERE id = ?", [case])]:
+            tombstone = erasure_record(random_id(), lost, ())
+            outbox.add_erasure(tombstone.revision, tombstone.model_dump_json())
         for item in reply.mail:
             if isinstance(item, Tombstone):
                 outbox.keep(item.revision, "erasure", None, item.model_dump_json(), reply.receipt)
@@ -97,6 +103,7 @@ def settle(clinic: Clinic, reply: Reply, report: Report) -> None:
         receipts = tuple(filter(None, {*link.receipts, reply.receipt} - {*reply.replaces}))
         progress = {"receipts": receipts, "cursor": reply.cursor, "last_sync": clinic.cases.now()}
         link.model_copy(update=progress).save(store)
+        store.state.set(CENTRE_TIME, reply.time.replace(tzinfo=timezone.utc).timestamp())
     if erased:
         erasure.scrub(clinic.cases)
     report.set_aside += len(reply.rejected)

@@ -56,9 +56,9 @@ class Client:
             while not stopping() and self._step():
                 self.requests += 1
         except SyncError as error:
-            if isinstance(error, LinkDownError):  # smaller requests get through a link that keeps dropping
+            if down := isinstance(error, LinkDownError):  # smaller requests get through a link that keeps dropping
                 self._records, self._chunk = max(self._records // 2, 1), max(self._chunk // 2, SMALLEST_CHUNK)
-            Link.change(self._clinic.store, online=False, problem=str(error))
+            Link.change(self._clinic.store, online=False, problem=str(error), stuck=not down)
             raise
 
     def _step(self) -> bool:
@@ -124,7 +124,7 @@ class Client:
         reply = self._transport.exchange(bookkeeping.batch(self._clinic, link, records))
         bookkeeping.settle(self._clinic, reply, self.report)
         if link.problem or not link.online:
-            Link.change(store, online=True, problem=None)
+            Link.change(store, online=True, problem=None, stuck=False)
         self._ask, self._offer = reply.more, reply.offer
         return reply
 

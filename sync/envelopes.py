@@ -95,6 +95,8 @@ class Reply(Envelope):
     rejected: dict[Id, str] = {}
     lacking: list[Id] = []
     """Captures of these cases whose pictures the centre does not hold, though it may have acknowledged them."""
+    unerased: list[Id] = []
+    """Other visits of the patients just erased. Only the device can tell a later one from one that it has lost."""
     receipt: ShortDigest | None = None
     """Covers `stored` and the verdicts in `mail`."""
     replaces: list[ShortDigest] = []

@@ -25,6 +25,8 @@ class Link(BaseModel):
     online: bool = False
     last_sync: datetime | None = None
     problem: str | None = None
+    stuck: bool = False
+    """The problem will not pass when the network returns, so someone must be told."""
 
     @property
     def site(self) -> str:

@@ -27,7 +27,8 @@ def checked_url(typed: str) -> str:
     typed = typed.strip()
     try:
         url = httpx.URL(typed if "://" in typed else f"https://{typed}")
-    except httpx.InvalidURL as error:
+        url.raw_host.decode().encode("idna")  # as the socket will, with an error that httpx lets through
+    except (httpx.InvalidURL, UnicodeError) as error:
         raise SyncError(f"{typed} is not a web address: {error}.") from error
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query or (url.port or 0) > 65535:
         raise SyncError("The centre's address should look like https://centre.example.org:8443.")
@@ -40,11 +41,11 @@ class Transport:
     def __init__(self, url: str, token: str, ca: str | None = None, timeout: httpx.Timeout = TIMEOUT) -> None:
         try:
             trust = (
-                ssl.create_default_context(cadata=ca)
+                ssl.create_default_context(cadata=None if ca is None else ca + "\n")  # "" would trust the system's
                 if url.startswith("https")
                 else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             )
-        except (ssl.SSLError, TypeError) as error:
+        except (ssl.SSLError, TypeError, ValueError) as error:
             raise SyncError("The CA file is not a PEM certificate.") from error
         self._http = httpx.Client(base_url=f"{checked_url(url)}/v1", verify=trust, trust_env=False, timeout=timeout)
         self._http.headers.clear()  # every byte is paid for
@@ -76,13 +77,14 @@ class Transport:
         try:
             with self._http.stream(method, path, **options) as response:
                 genuine = "x-retriage" in response.headers
-                for part in response.iter_raw():
+                # httpx times each read and never the whole, so a stranger's endless page is not waited for.
+                for part in response.iter_raw() if genuine else ():
                     body += part
                     if len(body) > MAX_PACKED:
                         raise LinkDownError(IMPOSTOR)
         except httpx.HTTPError as error:
             if not (partial and genuine and body):
-                raise LinkDownError(_explain(error)) from error
+                raise _explain(error) from error
         status = response.status_code
         if genuine and status == 200:
             return bytes(body)
@@ -110,10 +112,14 @@ def _parse(model: type[_Model], body: bytes) -> _Model:
         raise LinkDownError(IMPOSTOR) from error
 
 
-def _explain(error: httpx.HTTPError) -> str:
+def _explain(error: httpx.HTTPError) -> SyncError:
     text = str(error)
     if "not yet valid" in text or "has expired" in text:
-        return "By this station's clock, the centre's certificate is not in date. Check the date, then ask the centre."
+        return SyncError(
+            "By this station's clock, the centre's certificate is not in date. Check the date, then ask the centre."
+        )
     if "CERTIFICATE_VERIFY_FAILED" in text:
-        return "The certificate is not the centre's. Log in to this network, or enrol with the centre's --ca file."
-    return f"The centre cannot be reached: {text.rstrip('.') or type(error).__name__}."
+        return LinkDownError(
+            "The certificate is not the centre's. Log in to this network, or enrol with the centre's --ca file."
+        )
+    return LinkDownError(f"The centre cannot be reached: {text.rstrip('.') or type(error).__name__}.")

@@ -43,8 +43,10 @@ def case_record(visit: Visit, keys: Keys, revision: str, parent: str | None) -> 
     )
 
 
-def erasure_record(revision: str, cases: Iterable[str], captures: Iterable[str]) -> Tombstone:
-    return Tombstone(revision=revision, cases=tuple(cases), captures=tuple(captures))
+def erasure_record(
+    revision: str, cases: Iterable[str], captures: Iterable[str], patient: str | None = None
+) -> Tombstone:
+    return Tombstone(revision=revision, cases=tuple(cases), captures=tuple(captures), patient=patient)
 
 
 def capture_result(capture: str, result: Result, eye: Eye | None) -> CaptureResult:

@@ -139,6 +139,8 @@ class Tombstone(Typed):
     revision: Id
     cases: tuple[Id, ...] = ()
     captures: tuple[Id, ...] = ()
+    patient: Id | None = None
+    """A pseudonym, by which the centre names any visits that a restored device has lost. It does not keep it."""
 
 
 class EyeVerdict(Typed):

@@ -90,7 +90,8 @@ def revoke(centre: Centre, prefix: str) -> str:
         found = db.scalars(select(devices.c.id).where(devices.c.id.startswith(prefix.lower(), autoescape=True))).all()
         if len(found) != 1 or len(prefix) < 4:
             raise SyncError(f"{prefix} does not name one device. `retriage server devices` lists them.")
-        db.execute(devices.update().where(devices.c.id == found[0]).values(revoked=True))
+        shut_out = devices.update().where(devices.c.id == found[0]).values(revoked=True)
+        centre.safe.revoke(db.execute(shut_out.returning(devices.c.token_hash)).scalar_one())
         record(db, "administrator", "revoked", found[0])
     return str(found[0])
 

@@ -1,4 +1,4 @@
-"""The centre's database and keys, on SQLite or PostgreSQL."""
+"""The centre's database, on SQLite or PostgreSQL."""
 
 import hmac
 import os
@@ -12,13 +12,14 @@ from typing import Any
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from device.home import Home
 from sync.errors import SyncError
 from sync.server import tables
+from sync.server.safe import Safe
 
 MIGRATION_LOCK = 0x52455452
 
@@ -27,24 +28,30 @@ def now() -> datetime:
     return datetime.now(timezone.utc).replace(tzinfo=None)
 
 
+def default_folder() -> Path:
+    return Home.locate().root / "centre"
+
+
 def sqlite_url(folder: Path) -> str:
     return URL.create("sqlite", database=str(folder / "centre.db")).render_as_string()
 
 
 class Centre:
-    def __init__(self, url: str) -> None:
-        """Opens the database, and creates or upgrades its tables."""
+    def __init__(self, url: str, folder: Path | None = None) -> None:
+        """Opens the database, and creates or upgrades its tables. `folder` is the safe's, unless SQLite has one."""
         self.engine = _engine(url)
         self._sqlite = self.engine.dialect.name == "sqlite"
+        self.safe = Safe(Path(self.engine.url.database or "").parent if self._sqlite else folder or default_folder())
         # SQLite makes a blocked writer sleep and poll, which starves it. A lock queues this process's writers.
         self._turn: AbstractContextManager[Any] = threading.Lock() if self._sqlite else nullcontext()
         try:
             with self.write() as db:
                 self._migrate(db)
-                db.execute(
-                    self.insert(tables.secrets).on_conflict_do_nothing(), {"name": "root", "value": os.urandom(32)}
-                )
-                self._root: bytes = db.execute(select(tables.secrets.c.value)).scalar_one()
+                if not _secret(db, "root"):
+                    made = {"root": os.urandom(32), "public key": self.safe.new_signing_key()}
+                    db.execute(tables.secrets.insert(), [{"name": name, "value": made[name]} for name in made])
+                self._root = _secret(db, "root")
+                self._revoke_again(db)
         except DBAPIError as error:
             raise SyncError(f"The centre's database cannot be opened: {str(error.orig).splitlines()[0]}") from error
         except CommandError as error:
@@ -68,19 +75,41 @@ class Centre:
         return sqlite.insert(table) if self._sqlite else postgresql.insert(table)
 
     def mac(self, purpose: str, *subject: object) -> str:
-        """Every key and seal is derived from the one secret."""
+        """Seals, form tokens and the keys for files all derive from one secret."""
         return hmac.new(self._root, "\0".join(map(str, (purpose, *subject))).encode(), "sha256").hexdigest()
 
     @property
-    def signing_key(self) -> Ed25519PrivateKey:
-        return Ed25519PrivateKey.from_private_bytes(bytes.fromhex(self.mac("bundle")))
-
-    @property
     def public_key(self) -> str:
-        return self.signing_key.public_key().public_bytes_raw().hex()
+        """Stations check bundles with it. Its private half is in the safe."""
+        with self.read() as db:
+            return _secret(db, "public key").hex()
+
+    def replace_signing_key(self) -> None:
+        with self.write() as db:
+            public = self.safe.new_signing_key()
+            db.execute(tables.secrets.update().filter_by(name="public key").values(value=public))
+            db.execute(tables.releases.delete())
+            db.execute(tables.release_chunks.delete())
+            record(db, "administrator", "replaced the signing key")
+
+    def scrub(self) -> None:
+        """SQLite zeroes deleted rows in the database, but they linger in its log until this."""
+        if self._sqlite:
+            with self._turn, self.read() as db:
+                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _revoke_again(self, db: Connection) -> None:
+        """A restored database may be from before a station or a password was shut out."""
+        devices, reviewers = tables.devices, tables.reviewers
+        for token in filter(
+            self.safe.is_revoked, db.scalars(select(devices.c.token_hash).where(~devices.c.revoked)).all()
+        ):
+            db.execute(devices.update().filter_by(token_hash=token).values(revoked=True))
+        for password in filter(self.safe.is_revoked, db.scalars(select(reviewers.c.password_hash)).all()):
+            db.execute(reviewers.delete().filter_by(password_hash=password))
 
     def _migrate(self, db: Connection) -> None:
         if not self._sqlite:
@@ -93,6 +122,10 @@ class Centre:
 def record(db: Connection, actor: str, action: str, subject: str = "") -> None:
     """Add a line to the audit trail."""
     db.execute(tables.audit.insert(), {"at": now(), "actor": actor, "action": action, "subject": subject})
+
+
+def _secret(db: Connection, name: str) -> bytes:
+    return db.scalar(select(tables.secrets.c.value).filter_by(name=name)) or b""
 
 
 def _engine(text: str) -> Engine:

@@ -30,13 +30,15 @@ def exchange(centre: Centre, device: Device, batch: Batch, mail_page: int | None
         receipt = secrets.token_hex(8) if stored or letters or restored else None
         if receipt:
             db.execute(receipts.insert(), {"device": device.id, "receipt": receipt})
-        return Reply(
+        erased = {record.patient for record in records if isinstance(record, Tombstone) and record.patient}
+        reply = Reply(
             nonce=batch.nonce,
             site=device.site_name,
             time=now().replace(microsecond=0),
             stored=stored,
             rejected=rejected,
             lacking=sorted(ledger.lacking),
+            unerased=ledger.cases_of(erased) if erased else [],
             receipt=receipt,
             replaces=batch.receipts if receipt else [],
             known=list(db.scalars(mine)) if restored else None,
@@ -45,6 +47,9 @@ def exchange(centre: Centre, device: Device, batch: Batch, mail_page: int | None
             more=len(letters) == mail_page,
             offer=releases.offer(db),
         )
+    if ledger.deleted:
+        centre.scrub()
+    return reply
 
 
 def _checked(raw_records: list[dict[str, Any]]) -> tuple[list[Record], dict[str, str]]:

@@ -49,6 +49,8 @@ class Ledger:
         self.centre, self.db, self.site = centre, db, site
         self.lacking: set[str] = set()
         """Captures whose pictures the centre may have and has not, among the cases that changed."""
+        self.deleted = False
+        """Whether anything was erased, or withdrawn with its consent."""
 
     def erased(self, uids: Collection[str]) -> set[str]:
         return set(self.db.scalars(select(erased.c.uid).where(erased.c.site == self.site, erased.c.uid.in_(uids))))
@@ -94,8 +96,14 @@ class Ledger:
         self.db.execute(mail.update().where(mail.c.site == self.site, mail.c.uid.in_(uids)).values(body=None))
         for table in (images, chunks):
             self.db.execute(table.delete().where(table.c.site == self.site, table.c.capture.in_(tombstone.captures)))
-        self._post(tombstone, None)
+        self._post(tombstone.model_copy(update={"patient": None}), None)
+        self.deleted = True
         record(self.db, "device", "erased", f"{len(tombstone.cases)} cases")
+
+    def cases_of(self, patients: Collection[str]) -> list[str]:
+        return list(
+            self.db.scalars(select(cases.c.uid).where(cases.c.site == self.site, cases.c.patient.in_(patients)))
+        )
 
     def _post(self, item: SealedVerdict | Tombstone, uid: str | None) -> None:
         row = {"site": self.site, "cursor": secrets.token_hex(8), "uid": uid, "body": item.model_dump_json()}
@@ -111,6 +119,7 @@ class Ledger:
         }
         for uid, capture in held - allowed:
             self.db.execute(images.delete().filter_by(site=self.site, uid=uid, capture=capture))
+            self.deleted = True
         if private := [result.capture for head in heads if not head.consent for result in head.captures]:
             self.db.execute(chunks.delete().where(chunks.c.site == self.site, chunks.c.capture.in_(private)))
         self.lacking.update(capture for _, capture in allowed - held)

@@ -18,7 +18,7 @@ from sync.server.serve import OPTIONS, listen
 class LocalCentre:
     def __init__(self, folder: Path, database: str | None = None, port: int = 0, **options: Any) -> None:
         """`options` are uvicorn's."""
-        self.centre = Centre(database or sqlite_url(folder))
+        self.centre = Centre(database or sqlite_url(folder), folder)
         listener = listen("127.0.0.1", port)
         self.port: int = listener.getsockname()[1]
         self.url = f"http{'s' * ('ssl_certfile' in options)}://127.0.0.1:{self.port}"

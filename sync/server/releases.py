@@ -18,7 +18,7 @@ def publish(centre: Centre, bundle: Bundle) -> bytes:
     with centre.read() as db:
         issued = max(int(time.time()), (db.scalar(select(func.max(releases.c.issued))) or 0) + 1)
     buffer = io.BytesIO()
-    bundle_archive.write(bundle, centre.signing_key, issued, buffer)
+    bundle_archive.write(bundle, centre.safe.signing_key(centre.public_key), issued, buffer)
     archive = buffer.getvalue()
     row = {"issued": issued, "version": bundle.manifest.version, "bundle": bundle.hash}
     with centre.write() as db:

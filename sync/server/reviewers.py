@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from sync.envelopes import sha256
 from sync.errors import AccessError, SyncError, ThrottledError
@@ -31,7 +31,7 @@ def add(centre: Centre, name: str) -> str:
     name, password = tidy(name, "reviewer"), random_code().lower()
     hashed = _hash(password, os.urandom(16))
     with centre.write() as db:
-        db.execute(reviewers.delete().where(reviewers.c.folded == fold(name)))
+        _shut_out(centre, db, name)
         db.execute(reviewers.insert(), {"folded": fold(name), "name": name, "password_hash": hashed})
         db.execute(attempts.delete().where(attempts.c.subject == centre.mac("name", fold(name))))
         record(db, "administrator", "set the password of", name)
@@ -40,7 +40,7 @@ def add(centre: Centre, name: str) -> str:
 
 def remove(centre: Centre, name: str) -> None:
     with centre.write() as db:
-        if not db.execute(reviewers.delete().where(reviewers.c.folded == fold(name))).rowcount:
+        if not _shut_out(centre, db, name):
             raise SyncError(f"There is no reviewer called {name}.")
         record(db, "administrator", "removed", name)
 
@@ -81,6 +81,13 @@ def session(centre: Centre, token: str) -> Session | None:
 def log_out(centre: Centre, token: str) -> None:
     with centre.write() as db:
         db.execute(sessions.delete().where(sessions.c.token_hash == sha256(token)))
+
+
+def _shut_out(centre: Centre, db: Connection, name: str) -> bool:
+    old = db.scalar(reviewers.delete().where(reviewers.c.folded == fold(name)).returning(reviewers.c.password_hash))
+    if old:
+        centre.safe.revoke(old)
+    return old is not None
 
 
 def _count_attempt(centre: Centre, limits: dict[str, int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""The centre's tables. Everything that it knows is here, so that any worker can answer any request."""
+"""The centre's tables. Everything that a request needs is here, so that any worker can answer any request."""
 
 from typing import Any
 

@@ -1,6 +1,8 @@
 import json
 import re
+import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +16,7 @@ from sync.envelopes import deflate, unpack
 from sync.errors import AccessError, LinkDownError
 from sync.link import Link
 from sync.server import access, api, images
+from sync.transport import Transport
 from tests.sync.rig import HOLE, NORMAL, Station, scan, until
 from tools.bench import sync_rig
 from tools.bench.bad_link import BadLink
@@ -256,3 +259,13 @@ def test_check_tells_enrolled_from_reachable_from_revoked(site, server, link, tm
     with pytest.raises(AccessError):
         site.sync()
     assert site.clinic.outbox.queued() == 1
+    assert Link.load(site.clinic.store).stuck
+
+
+def test_a_portals_endless_page_is_not_waited_for():
+    with socket.create_server(("127.0.0.1", 0)) as portal, ThreadPoolExecutor() as pool:
+        transport = Transport(f"http://127.0.0.1:{portal.getsockname()[1]}", "token")
+        ping = pool.submit(transport.ping)
+        with portal.accept()[0] as connection, closing(transport):
+            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: 1000\r\n\r\n<html>")
+            assert "log-in page" in str(ping.exception(30))

@@ -19,8 +19,8 @@ from ui.cli import app
 def run(monkeypatch):
     monkeypatch.delenv("RETRIAGE_DATABASE_URL", raising=False)
 
-    def command(*arguments, status=0):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    def command(*arguments, status=0, typed=None):
+        result = CliRunner().invoke(app, list(map(str, arguments)), input=typed, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 
@@ -100,3 +100,10 @@ def test_a_site_with_no_link_enrols_syncs_and_updates_by_file(run, home, tmp_pat
     run("bundle", "install", "new", status=2)
     assert run("bundle", "install", "stick").stdout.startswith("In use: v2 ")
     assert "v2 " not in run("bundle", "rollback").stdout
+
+
+def test_the_signing_key_is_replaced_only_when_confirmed(run, home):
+    run("server", "invite", "Hill")
+    for typed, status, keys in (("n\n", 1, 1), ("y\n", 0, 2)):
+        run("server", "new-key", status=status, typed=typed)
+        assert len(list((home / "centre").glob("signing-*.key"))) == keys

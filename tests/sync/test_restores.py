@@ -4,8 +4,10 @@ import pytest
 
 from device import backup
 from device.erasure import erase_patient
-from sync.server import access
-from tests.sync.rig import Station
+from sync.errors import AccessError
+from sync.link import Link
+from sync.server import access, reviewers
+from tests.sync.rig import Browser, Station
 from tools.bench.sync_rig import stored_revisions
 
 
@@ -96,3 +98,45 @@ def test_a_restored_device_doubles_nothing_and_gets_its_verdicts_and_erasures_ag
     assert {row.uid for row in server.rows("cases")} == {case, later}
     assert server.case(case).row.head == spare.get(case).revision
     assert server.count("images") == 4
+
+
+@pytest.mark.parametrize("returns", [False, True])
+def test_an_erasure_reaches_a_visit_that_the_device_lost_and_spares_a_later_one(site, server, copy, returns):
+    site.visit("p0")
+    restore = copy()
+    site.visit("p1")
+    site.sync()
+    spare = restore()
+    spare.visit("p1", consent=False)
+    erase_patient(spare.clinic.cases, "p1")
+    later = [spare.visit("p1")] if returns else []
+    spare.sync()
+    pseudonym = spare.clinic.store.keys.pseudonym("p1")
+    assert [row.uid for row in server.rows("cases") if row.patient == pseudonym] == later
+    assert (server.count("cases"), server.count("images")) == (1 + len(later), 2 + 2 * len(later))
+    kept = spare.clinic.store.column("SELECT payload FROM outbox WHERE kind = 'erasure'")
+    assert pseudonym not in str([*kept, *server.rows("mail")])
+
+
+def test_an_erasure_leaves_nothing_in_a_running_centres_files(site, server):
+    site.visit("p1")
+    site.sync()
+    erase_patient(site.clinic.cases, "p1")
+    site.sync()
+    held = b"".join(path.read_bytes() for path in server.folder.glob("centre.db*"))
+    assert (b"WEBP" in held, site.clinic.store.keys.pseudonym("p1").encode() in held) == (False, False)
+
+
+def test_a_restored_centre_keeps_out_whoever_was_shut_out_since(site, server):
+    passwords = {name: server.add_reviewer(name) for name in ("Removed", "Reset", "Stays")}
+    other = server.token("Other clinic")
+    server.back_up()
+    access.revoke(server.centre, Link.load(site.clinic.store).welcome.device)
+    reviewers.remove(server.centre, "Removed")
+    server.add_reviewer("Reset")
+    server.restore()
+    with pytest.raises(AccessError):
+        site.sync()
+    assert server.send(other).site == "Other clinic"
+    with Browser(server) as browser:
+        assert [browser.log_in(*pair).status_code for pair in passwords.items()] == [403, 403, 303]

@@ -1,9 +1,12 @@
 import re
 from contextlib import closing
 
+import pytest
+
 from device import bundles
 from sync.client import Client
 from sync.envelopes import MAX_CHUNK
+from sync.errors import SyncError
 from sync.link import Link
 from sync.server import releases
 from tests.device.toy_bundle import toy
@@ -39,3 +42,15 @@ def test_a_bundle_that_answers_wrongly_is_refused_in_the_open_until_a_good_one_c
     releases.publish(server.centre, toy(tmp_path / "good", "v3"))
     site.sync()
     assert (bundles.active(site.home).manifest.version, bundles.notices(site.home)) == ("v3", [])
+
+
+def test_the_database_alone_cannot_sign_and_a_lost_key_is_replaced(site, server, tmp_path):
+    bundle, (key,) = toy(tmp_path / "new", "v2"), server.folder.glob("*.key")
+    assert key.read_bytes() not in [row.value for row in server.rows("secrets")]
+    key.unlink()
+    with pytest.raises(SyncError, match="new-key"):
+        releases.publish(server.centre, bundle)
+    server.centre.replace_signing_key()
+    site.enrol(server)
+    releases.publish(server.centre, bundle)
+    assert "Installed model update v2" in str(site.sync())

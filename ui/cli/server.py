@@ -28,19 +28,13 @@ class Format(str, Enum):
     manifest = "manifest"
 
 
-def _folder() -> Path:
-    from device.home import Home
-
-    return Home.locate().root / "centre"
-
-
 def _url(database: str | None) -> str:
     try:
-        from sync.server.centre import sqlite_url
+        from sync.server.centre import default_folder, sqlite_url
     except ImportError as error:
         raise SyncError('The centre needs an extra. In the project\'s folder, run: pip install ".[server]"') from error
     os.umask(0o077)
-    return database or sqlite_url(_folder())
+    return database or sqlite_url(default_folder())
 
 
 def _centre(database: str | None) -> "Centre":
@@ -134,9 +128,11 @@ def remove_reviewer(name: str, database: Database = None) -> None:
 @server.command()
 def certificate(hosts: Annotated[list[str], typer.Argument(help="The names or addresses that stations use.")]) -> None:
     """Make or renew a TLS certificate from the centre's own private authority."""
+    _url(None)  # names the extra, if that is missing
     from sync.server.authority import issue
+    from sync.server.centre import default_folder
 
-    issue(folder := _folder() / "tls", hosts)
+    issue(folder := default_folder() / "tls", hosts)
     typer.echo(f"Serve with: --host 0.0.0.0 --cert {folder / 'server.pem'} --key {folder / 'server.key'}")
     typer.echo(f"Give stations and browsers a copy of {folder / 'ca.pem'}, and enrol with --ca ca.pem")
 
@@ -161,6 +157,14 @@ def publish(
     if file:
         files.write(file, archive)
     typer.echo(f"Published {bundle.manifest.version} ({bundle.hash[:16]}), {len(archive) / 1e6:.0f} MB.")
+
+
+@server.command()
+def new_key(database: Database = None) -> None:
+    """Replace a lost or stolen key for signing bundles. Stations must enrol again to take updates."""
+    typer.confirm("Every station will refuse model updates until it enrols again. Go on?", abort=True)
+    _centre(database).replace_signing_key()
+    typer.echo("Replaced the signing key. Enrol the stations again, then publish.")
 
 
 @server.command()

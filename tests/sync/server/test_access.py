@@ -118,6 +118,7 @@ def test_only_loopback_may_go_without_tls():
         "ftp://x",
         "https://a:b@x",
         "",
+        "https://centre..example",
     ):
         with pytest.raises(SyncError):
             checked_url(url)
@@ -134,8 +135,10 @@ def test_a_private_authority_is_trusted_only_when_given_and_outlasts_a_renewal(t
         for wrong in (None, tmp_path / "other/ca.pem"):
             with pytest.raises(LinkDownError, match="certificate is not the centre's"):
                 station.enrol(site.home, server.url, code, wrong)
-        with pytest.raises(SyncError, match="not a PEM certificate"):
-            station.enrol(site.home, server.url, code, tls / "ca.key")
+        (tmp_path / "empty.pem").touch()
+        for wrong in (tls / "ca.key", tmp_path / "empty.pem"):
+            with pytest.raises(SyncError, match="not a PEM certificate"):
+                station.enrol(site.home, server.url, code, wrong)
         station.enrol(site.home, server.url, code, tmp_path / "given.pem")
         site.visit(consent=False)
         assert site.sync().sent == len(site.revisions)
