@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Literal
 
-from device.intake import EYES, Intake
+from device.intake import EYES, Eye, Intake
 from device.result import Result
 from device.urgency import Urgency, rank
 from device.visit import Answer, Stored, Visit
@@ -116,7 +116,16 @@ def verdict(answer: Answer) -> str:
 
 def limits(visit: Visit) -> str:
     """Clinical rule 4."""
-    unknown = ", ".join(dict.fromkeys(map(full_name, visit.assessment.cannot_rule_out)))
+    eyes_of: dict[str, set[Eye | None]] = {}
+    for code in visit.assessment.cannot_rule_out:
+        eyes = {capture.eye for capture in visit.captures if code in capture.result.reading.cannot_rule_out}
+        eyes_of.setdefault(full_name(code), set()).update(eyes)
+    diseases: dict[str, list[str]] = {}
+    for name, eyes in eyes_of.items():
+        sides = [side for eye, side in EYES.items() if eye in eyes]
+        where = "" if None in eyes else " (both eyes)" if len(sides) > 1 else f" ({sides[0]} eye)"
+        diseases.setdefault(where, []).append(name)
+    unknown = "; ".join(", ".join(names) + where for where, names in diseases.items())
     return " ".join(filter(None, (unknown and f"Cannot rule out: {unknown}.", *visit.assessment.limits)))
 
 

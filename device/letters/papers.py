@@ -26,7 +26,7 @@ class Papers:
     warning: str | None = None
 
     def copy_to(self, folder: Path) -> list[Path]:
-        copies = [folder.expanduser() / path.name for path in (self.letter, self.slip)]
+        copies = [folder / path.name for path in (self.letter, self.slip)]
         for original, copy in zip((self.letter, self.slip), copies, strict=True):
             files.write(copy, original.read_bytes())
         return copies

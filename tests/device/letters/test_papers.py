@@ -145,3 +145,11 @@ def test_a_character_with_no_font_is_printed_as_its_code_and_reported(day, monke
     papers = make(day.clinic, day.screened("A", name="王 Wang").id)
     assert "<U+738B> Wang" in text_of(papers.letter)
     assert "王" in papers.warning
+
+
+def test_what_cannot_be_ruled_out_is_given_for_each_eye(day):
+    visit = day.screened("A", NORMAL, replace(PHOTO, cannot_rule_out=("RRD", "VH")))
+    assert wording.limits(visit).startswith(
+        "Cannot rule out: retinal artery occlusion (right eye); rhegmatogenous retinal detachment (both eyes); "
+        "vitreous haemorrhage (left eye). "
+    )

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from device.settings import Settings
+from sync.envelopes import Welcome
 from sync.link import Link
 
 
@@ -98,5 +99,18 @@ async def test_enrolling_takes_a_private_authority(terminal, tmp_path):
         await screen.sees("Certificate file")
         await screen.type("https://127.0.0.1", "down")
         await screen.type("CODE", "down")
+        await screen.type("~typo", "enter")
+        await screen.sees("Cannot read")
+        await screen.press(*["backspace"] * len("~typo"))
         await screen.type(str(ca), "enter")
         await screen.sees("not a PEM certificate")
+
+
+@pytest.mark.usefixtures("running")
+async def test_a_revoked_station_and_a_refused_camera_are_told_on_the_main_screen(day, terminal):
+    welcome = Welcome(site="Hill", device="0" * 32, public_key="0" * 64, parcel_key="0" * 64)
+    Link(url=None, token="", welcome=welcome, problem="The centre has revoked it.", stuck=True).save(day.clinic.store)
+    cameras = [{"route": "dicom", "condition": "warning", "detail": "Refused AE title X."}]
+    day.clinic.store.state.set("activity", {"cameras": cameras})
+    async with terminal() as screen:
+        await screen.sees("STUCK", "Sync: The centre has revoked it.", "Camera warning", "Refused AE title X.")

@@ -27,7 +27,7 @@ class Backup(Form):
     def save(self) -> str:
         from device.backup import back_up
 
-        passphrase, path = self.boxes["first"].value, Path(self.typed("file")).expanduser().absolute()
+        passphrase, path = self.boxes["first"].value, self.path("file")
         if passphrase != self.boxes["second"].value:
             raise DeviceError("The two passphrases differ.")
         back_up(self.desk.clinic.store, path, passphrase)

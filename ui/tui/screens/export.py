@@ -30,7 +30,7 @@ class Export(Form):
         yield Field("File", Box(Path(self.desk.folder or "~") / f"visits-{self._today}.csv", id="file", required=True))
 
     def save(self) -> str:
-        path = Path(self.typed("file")).expanduser().absolute()
+        path = self.path("file")
         if path.exists():
             raise DeviceError(f"{path} exists already. Give the file another name.")
         return f"Visits written to {path}: {export.write(self.desk.clinic.worklist.between(self._first.value), path)}"

@@ -1,7 +1,9 @@
 """A dialog that saves in a worker, and stays open with the reason if it cannot."""
 
 import asyncio
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from textual import events, work
@@ -32,6 +34,9 @@ class Form(Dialog[bool]):
 
     def typed(self, name: str) -> str:
         return self.boxes[name].value.strip()
+
+    def path(self, name: str) -> Path:
+        return Path(os.path.expanduser(self.typed(name))).absolute()  # noqa: PTH111 (pathlib raises for "~typo")
 
     def on_mount(self) -> None:
         self.boxes.update({str(box.id): box for box in self.query(Box)})

@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
@@ -39,7 +38,7 @@ class Letter(Form):
         self.attempt(self._make, self._made, "Making the letter…")
 
     def save(self) -> str:
-        letter, _ = self._current().copy_to(Path(self.typed("folder")))
+        letter, _ = self._current().copy_to(self.path("folder"))
         self.desk.folder = self.typed("folder")
         return f"The letter and slip are in {letter.parent}."
 

@@ -20,6 +20,8 @@ def _faults(health: Health) -> Iterator[str | None]:
     activity = health.status.activity
     yield from dict.fromkeys((activity.problem, health.table_problem, health.status.disk_warning))
     yield from (f"Camera: {camera.detail}" for camera in activity.cameras if camera.condition in ("down", "warning"))
+    if health.link and health.link.stuck:
+        yield f"Sync: {health.link.problem}"
     if health.status.set_aside:
         yield f"The centre does not have {wording.count(health.status.set_aside, 'record')}. Run: retriage sync --retry"
     if not health.settings.camera.model_dump(exclude_none=True):

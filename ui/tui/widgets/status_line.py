@@ -46,4 +46,4 @@ def _link(health: Health, today: date) -> _Part:
         return "No centre", False
     last = link.last_sync and link.last_sync.astimezone(health.zone)
     synced = "not synced" if not last else f"synced {last:%H:%M}" if last.date() == today else f"synced {last:%d %b}"
-    return f"{'Online' if link.online else 'Offline'}, {synced}", False
+    return f"{'STUCK' if link.stuck else 'Online' if link.online else 'Offline'}, {synced}", link.stuck

@@ -1,7 +1,5 @@
 """Joins a centre, if the clinic has one."""
 
-from pathlib import Path
-
 from textual.app import ComposeResult
 
 from ui.tui.screens.settings.step import Step
@@ -30,5 +28,5 @@ class EnrolStep(Step):
             return None
         from sync.station import enrol
 
-        ca = Path(self.typed("ca")).expanduser() if self.typed("ca") else None
+        ca = self.path("ca") if self.typed("ca") else None
         return f"Enrolled as {enrol(self.desk.clinic.home, self.typed('url'), self.typed('code'), ca)}."
