@@ -12,7 +12,7 @@ from device import files
 from device.clinic import Clinic
 from device.encryption import decrypting, encrypting
 from device.erasure import Tombstones, finish_erasures
-from device.errors import DeviceError, StoreError
+from device.errors import DeviceError
 from device.home import Home
 from device.lock import exclusive
 from device.store import Store
@@ -31,8 +31,7 @@ def back_up(store: Store, target: Path, passphrase: str) -> None:
         raise DeviceError(f"{target} exists already. Choose another name.")
     if target.resolve().is_relative_to(home.root.resolve()):
         raise DeviceError("Keep the backup outside the station's folder, and best on another disk.")
-    if store.value("PRAGMA quick_check(1)") != "ok":
-        raise StoreError(f"{home.database} is damaged, so it was not backed up. Restore an earlier backup.")
+    store.verify()
     try:
         with (
             tempfile.TemporaryDirectory(dir=home.scratch) as folder,

@@ -67,7 +67,10 @@ def notices(home: Home) -> list[str]:
     now = state(home)
     lines = [f"The centre's model update was refused. {now.refused}"] if now.refused else []
     if now.waiting:
-        version = Bundle.open(home.bundles / now.waiting).manifest.version
+        try:
+            version = Bundle.open(home.bundles / now.waiting).manifest.version
+        except BundleError as error:  # it is not in use, so it must not stop the station
+            return [*lines, str(error)]
         lines.append(
             f"Model update {version} is waiting, because it would drop this site's adaptation. "
             "Run `retriage bundle activate`, then `retriage adapt` again."

@@ -78,7 +78,7 @@ class Cases:
             Stored(
                 id=row["id"],
                 case=row["case"],
-                result=decode(row["result"]),
+                result=self.store.parsed(decode, row["result"]),
                 received_at=datetime.fromtimestamp(row["received"], self.now().tzinfo),
                 eye=row["eye"],
                 claimed_id=row["claimed_id"],
@@ -176,14 +176,14 @@ class Cases:
         visit = Visit(
             id=row["id"],
             opened_at=opened_at,
-            intake=row["intake"] and Intake.model_validate_json(row["intake"]),
+            intake=row["intake"] and self.store.parsed(Intake.model_validate_json, row["intake"]),
             is_open=row["until"] is None,
             resumed=row["since"] != opened_at.timestamp(),
             needs_confirming=bool(row["needs_confirming"]),
             captures=tuple(self.captures_where('"case" = ?', row["id"])),
             offered=tuple(self.captures_where("offered_to = ?", row["id"])),
             pending=self.store.value("SELECT count(*) FROM arrivals WHERE visit = ?", [row["id"]]),
-            handling=Handling.model_validate_json(row["handling"]),
+            handling=self.store.parsed(Handling.model_validate_json, row["handling"]),
             revision=row["revision"],
         )
         visit = replace(visit, answer=self._answer(visit))
@@ -195,7 +195,8 @@ class Cases:
             'SELECT verdict FROM verdicts WHERE "case" = ? ORDER BY at DESC, rowid DESC', [visit.id]
         )
         answers = []
-        for verdict in map(Verdict.model_validate_json, texts):
+        for text in texts:
+            verdict = self.store.parsed(Verdict.model_validate_json, text)
             # A device that was restored from a backup does not know what a later revision held.
             judged = self._evidence(verdict.revision)
             if judged == visit.evidence:
@@ -206,4 +207,5 @@ class Cases:
         return next(iter(answers), None)
 
     def _evidence(self, revision: str) -> frozenset[str]:
-        return frozenset(json.loads(self.store.value("SELECT evidence FROM outbox WHERE id = ?", [revision]) or "[]"))
+        text = self.store.value("SELECT evidence FROM outbox WHERE id = ?", [revision])
+        return frozenset(self.store.parsed(json.loads, text or "[]"))

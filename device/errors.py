@@ -7,3 +7,7 @@ class DeviceError(Exception):
 
 class StoreError(DeviceError):
     """The database or the disk under it cannot be used."""
+
+
+class DamagedError(StoreError):
+    """The database's content is corrupt, so trying again will not help."""

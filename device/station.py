@@ -11,7 +11,7 @@ from typing import Protocol
 from device import files
 from device.clinic import Clinic
 from device.erasure import finish_erasures
-from device.errors import DeviceError
+from device.errors import DamagedError, DeviceError
 from device.grading import CRASHED, unreadable
 from device.lock import exclusive
 from device.retention import free_old_images, sweep_leftovers
@@ -31,6 +31,7 @@ Worker = Callable[[threading.Event], None]
 TICK = 0.25
 CHORES_EVERY = 30.0
 RETRY_AFTER = 2.0
+VERIFY_EVERY = 24 * 3600
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Station:
         self._engine_version: object = None
         self._progress: tuple[int, int] | None = None
         self._problem: str | None = None
+        self._damage: str | None = None
         self._notices: dict[str, Sequence[str]] = {}
         self._published: Activity | None = None
         self._storing = threading.Lock()
@@ -71,7 +73,7 @@ class Station:
             # Cameras first: they are answered while the models compile.
             self._open_cameras()
             stack.callback(self._close_cameras)
-            for worker in (self._watch, *self._workers):
+            for worker in (self._watch, self._verify, *self._workers):
                 thread = threading.Thread(target=worker, args=(stop,), daemon=True)
                 thread.start()
                 stack.callback(thread.join, 10)
@@ -86,8 +88,10 @@ class Station:
                 self._serve(stop)
 
     def _serve(self, stop: threading.Event) -> None:
-        """Grade the next file. A full disk or a broken model holds it in the spool, and loses nothing."""
+        """Grade the next file. A full disk, a broken model or a damaged database holds it in the spool."""
         try:
+            if self._damage:  # the spool outlasts a restore, and a result stored now would not
+                raise DamagedError(self._damage)
             self._follow_models()
             if arrival := self._spool.take(TICK):
                 self._grade(arrival)
@@ -168,6 +172,16 @@ class Station:
                 log.error("Housekeeping failed: %s", error if isinstance(error, DeviceError) else type(error).__name__)
                 rest = RETRY_AFTER
             self._publish()
+
+    def _verify(self, stop: threading.Event) -> None:
+        """Damage to old records would otherwise show only when someone needs them."""
+        while not (self._damage or stop.is_set()):
+            with suppress(DeviceError):  # a full disk is no damage
+                try:
+                    self._clinic.store.verify()
+                except DamagedError as error:
+                    self._damage = str(error)
+            stop.wait(VERIFY_EVERY)
 
     def _chores(self) -> None:
         storage = self._settings.storage

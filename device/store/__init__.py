@@ -3,20 +3,21 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 from sqlite_utils import Database
 
-from device.errors import DeviceError, StoreError
+from device.errors import DamagedError, DeviceError, StoreError
 from device.home import Home
 from device.keys import Keys
 from device.store.images import Images
 from device.store.schema import migrations
 
 Parameters = Sequence[Any] | dict[str, Any]
+T = TypeVar("T")
 
 
 class Store:
@@ -91,6 +92,18 @@ class Store:
         """None when there is no row."""
         return next(iter(self.column(sql, parameters)), None)
 
+    def parsed(self, parse: Callable[[str], T], text: str) -> T:
+        """SQLite keeps no checksums, so a garbled value shows only when it is read."""
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise self._damaged() from error
+
+    def verify(self) -> None:
+        """Reads every page."""
+        if self.value("PRAGMA quick_check(1)") != "ok":
+            raise self._damaged()
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -100,7 +113,11 @@ class Store:
         except sqlite3.DatabaseError as error:
             if type(error) is not sqlite3.DatabaseError:
                 raise
-            raise StoreError(f"{self.home.database} is damaged. Run `retriage restore` on a backup.") from error
+            raise self._damaged() from error
+
+    def _damaged(self) -> DamagedError:
+        way_back = "Run `retriage restore` on a backup. With none, move its folder aside and start afresh."
+        return DamagedError(f"{self.home.database} is damaged. {way_back}")
 
 
 class State:
@@ -111,7 +128,7 @@ class State:
 
     def get(self, name: str, default: Any = None) -> Any:
         text = self._store.value("SELECT value FROM state WHERE name = ?", [name])
-        return default if text is None else json.loads(text)
+        return default if text is None else self._store.parsed(json.loads, text)
 
     def set(self, name: str, value: Any) -> None:
         self._store.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", [name, json.dumps(value)])
