@@ -34,7 +34,7 @@ def open_database(path: Path, schema: str, **options: Any) -> sqlite3.Connection
     """Owner-only, and each commit is on disk when it returns."""
     with suppress(FileExistsError):  # Opening and closing a live database would drop this process's locks on it.
         path.touch(mode=0o600, exist_ok=False)
-    db = sqlite3.connect(path, timeout=60, **options)
+    db: sqlite3.Connection = sqlite3.connect(path, timeout=60, **options)
     db.executescript(_PRAGMAS + schema)
     sync(path.parent)
     return db

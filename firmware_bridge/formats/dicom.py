@@ -134,4 +134,5 @@ def _instance(name: object, frames: list[Frame], *header: object) -> str | None:
     """The UID alone will not do: some cameras repeat one, or keep it when the patient or the eye is corrected."""
     if not name:
         return None
-    return hashlib.sha256(repr((str(name), *header, *map(zlib.crc32, frames))).encode()).hexdigest()
+    checksums = [zlib.crc32(frame.data) for frame in frames]
+    return hashlib.sha256(repr((str(name), *header, *checksums)).encode()).hexdigest()
