@@ -18,16 +18,16 @@ from device.settings import Settings
 from device.status import status, totals
 from firmware_bridge.simulator.shot import Shot
 from sync import station
-from sync.envelopes import unpack
 from sync.server import access, exports, tables
 from sync.server.centre import Centre
 from sync.server.images import Stored
 from tests.device.outbound.writing import write
 from tests.sync.rig import Station, scan, until
+from tools.bad_week.patients import BORN, NUMBER, WORD
+from tools.bad_week.reconcile import markers_in
 from tools.bench.bad_link import BadLink
 from tools.bench.sync_rig import ServerProcess, retriage
 
-WORD, NUMBER, BORN = "ZEBRAQUOLL", "7319046285", "19370614"
 MARKERS = [WORD, NUMBER, BORN, "1937-06-14", "23:41:07", "234107.654"]
 VALUES = dict.fromkeys(("PN", "LO", "SH", "ST", "LT", "UT", "UC", "AE", "CS"), WORD)
 VALUES |= {"UI": f"1.2.{NUMBER}", "DA": BORN, "DT": BORN, "TM": "234107.654"}
@@ -62,17 +62,7 @@ def marked_dicom(frame):
 
 
 def found_in(data):
-    upper = data.upper()
-    spellings = {
-        marker: (marker.encode(), marker.encode("utf-16-le"), marker.encode().hex().upper().encode())
-        for marker in MARKERS
-    }
-    return [marker for marker, forms in spellings.items() if any(form in upper for form in forms)]
-
-
-def unzipped(stream):
-    bodies = re.finditer(rb"content-length: (\d+)\r\n(?:[^\r]+\r\n)*\r\n(?=\x78\xbb)", stream, re.IGNORECASE)
-    return b"".join(unpack(stream[body.end() : body.end() + int(body[1])]) for body in bodies)
+    return markers_in(data, MARKERS)
 
 
 def likeness(picture):
@@ -129,11 +119,11 @@ def test_no_marker_leaves_the_device(home, database, tmp_path):
             ]
         exported = b"".join((*exports.spreadsheet(centre), *exports.diagnostic_reports(centre)))
 
-    sent = unzipped(bytes(link.up))
+    sent = link.overheard()
     assert (case.encode() in sent, b'"age":"80+"' in sent, clinic.outbox.rejected()) == (True, True, [])
-    assert not re.search(rb"\b1937\b|\d\d:\d\d", sent)
+    assert not re.search(rb"\b1937\b|\d\d:\d\d", sent.removeprefix(link.up))
     assert found_in(site.home.database.read_bytes() + site.home.database.with_suffix(".db-wal").read_bytes())
-    places = {"wire": bytes(link.up) + sent, "exports": exported, "log": log.read_bytes()}
+    places = {"wire": sent, "exports": exported, "log": log.read_bytes()}
     places |= {path.name: path.read_bytes() for path in (*home.glob("*.log*"), *(tmp_path / "centre").rglob("*.*"))}
     assert {place: found_in(data) for place, data in places.items()} == {place: [] for place in {*places, "centre.db"}}
 

@@ -9,11 +9,11 @@ from firmware_bridge.errors import BridgeError
 from models.errors import ModelError
 from sync.errors import SyncError
 from tools.errors import ToolError
-from ui.cli import bench, camera, letters, link, qa, records, screen, server, station, train
+from ui.cli import bad_week, bench, camera, letters, link, qa, records, screen, server, station, train
 
 app = typer.Typer(help="Offline retinal screening. With no command, opens the station's screen.", add_completion=False)
 app.callback(invoke_without_command=True)(station.open_screen)
-for module in (station, screen, records, letters, camera, link, server, qa, bench, train):
+for module in (station, screen, records, letters, camera, link, server, qa, bad_week, bench, train):
     app.add_typer(module.app)
 
 

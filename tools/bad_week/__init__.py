@@ -1,0 +1,1 @@
+"""A week of visits through a real station and centre under faults, and the reconciliation after it."""
