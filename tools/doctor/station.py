@@ -10,7 +10,7 @@ from device.status import Route, status, totals
 from firmware_bridge.probe import probe
 from firmware_bridge.source import SourceState
 from sync import station as centre
-from tools.doctor.check import Check
+from tools.doctor.check import Check, Status
 from tools.doctor.machine import CLOCK_TOLERANCE, SET_CLOCK
 
 
@@ -58,7 +58,8 @@ def cameras(home: Home) -> Iterator[Check]:
                 f"camera {route.route}", "warning", "Not connected yet. Run `retriage doctor` again in a minute."
             )
         else:
-            yield Check(f"camera {route.route}", "ok", route.detail or "Ready.")
+            verdict: Status = "warning" if route.condition == "warning" else "ok"
+            yield Check(f"camera {route.route}", verdict, route.detail or "Ready.")
     if not routes:
         yield Check("cameras", "warning", "No camera route is on. Run `retriage` and set one up.")
 
