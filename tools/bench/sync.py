@@ -97,7 +97,10 @@ def _bad_link(folder: Path, count: int, kills: int) -> Iterator[Measure]:
 
 
 def _busy_centre(folder: Path, database: str, devices: int, results: int) -> Iterator[Measure]:
-    with closing(Centre(database)) as centre, closing(rig.ServerProcess(folder, database, "--workers", 2)) as server:
+    with (
+        closing(Centre(database, folder / "centre")) as centre,
+        closing(rig.ServerProcess(folder, database, "--workers", 2)) as server,
+    ):
         tokens = [secrets.token_hex(32) for _ in range(devices)]
         for number, token in enumerate(tokens):
             access.enrol(centre, Application(code=access.invite(centre, f"Site {number}"), token=token))
