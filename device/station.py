@@ -1,5 +1,6 @@
 """The station: one process that receives from the cameras, grades, stores, and runs the workers handed to it."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -43,6 +44,12 @@ class Models(Protocol):
     def load(self, settings: Settings) -> Engine: ...
 
     def notices(self) -> Sequence[str]: ...
+
+
+def _return_memory() -> None:
+    """glibc would keep, for each thread, all that the largest picture so far has needed."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Station:
@@ -185,6 +192,7 @@ class Station:
 
     def _chores(self) -> None:
         storage = self._settings.storage
+        _return_memory()
         self._clinic.visits.pass_time()
         if storage.keep_images_days:
             free_old_images(self._clinic.cases, storage.keep_images_days)

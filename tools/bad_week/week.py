@@ -42,7 +42,7 @@ def live_through(
                     if patient.number == last_third(visits):
                         saboteur.wait_for("station killed", "server killed")
                     technician.see(patient, saboteur.begin)
-                    if patient.number >= last_third(visits) and patient.waits:
+                    if patient.number >= last_third(visits):
                         for name, process in processes.items():
                             evidence.usage.setdefault(name, []).extend(filter(None, [process.usage()]))
                     if patient.number % VISITS_A_REVIEW == 0:
