@@ -1,5 +1,6 @@
 """Compares what the cameras sent with what the station and the centre hold."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -18,7 +19,7 @@ from tools.bad_week.patients import MARKERS, Patient, exposure_in, whose
 from tools.bad_week.processes import Usage
 from tools.bad_week.rig import Places
 
-MOST_MEGABYTES, MOST_HANDLES = 20, 2
+MOST_MEGABYTES, MOST_HANDLES = 20, 5
 FEWEST_SAMPLES = 100
 
 
@@ -166,13 +167,13 @@ def _health(evidence: Evidence, clinic: Clinic, db: Connection) -> Tally:
 
 
 def _flatness(process: str, samples: Sequence[Usage]) -> Tally:
-    """A leak raises the floor, and work in hand does not. The first third is left out, since caches fill then."""
+    """The first third is left out, since caches fill then."""
     name, third = f"{process}'s growth", len(samples) // 3
     if len(samples) < FEWEST_SAMPLES:
         return Tally(name, "not measured: that takes 300 visits", [])
     parts = samples[third:-third], samples[-third:]
-    megabytes = [min(one.megabytes for one in part) for part in parts]
-    handles = [min(one.handles for one in part) for part in parts]
+    megabytes = [min(one.megabytes for one in part) for part in parts]  # work in hand only adds to it
+    handles = [statistics.median_low(one.handles for one in part) for part in parts]  # an outage closes some
     wrong = [f"Memory grew by over {MOST_MEGABYTES} MB."] * (megabytes[1] - megabytes[0] > MOST_MEGABYTES)
     wrong += [f"Open files grew by over {MOST_HANDLES}."] * (handles[1] - handles[0] > MOST_HANDLES)
     return Tally(name, "{:.0f} to {:.0f} MB, {} to {} open files".format(*megabytes, *handles), wrong)

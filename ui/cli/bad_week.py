@@ -52,8 +52,8 @@ def bad_week(
         tallies = reconcile(evidence)
     ok = not any(tally.discrepancies for tally in tallies)
     if as_json:
-        checks = [asdict(tally) for tally in tallies]
-        print(json.dumps({"ok": ok, "visits": visits, "seed": seed, "faults": evidence.faults, "checks": checks}))
+        report = {"ok": ok, "visits": visits, "seed": seed, "faults": evidence.faults}
+        print(json.dumps({**report, "checks": tallies, "usage": evidence.usage}, default=asdict))
     else:
         rows = [("", "faults", ", ".join(f"{kind} {count:,}" for kind, count in evidence.faults.items()))]
         for tally in tallies:
