@@ -43,12 +43,13 @@ class Reader:
         self, frames: Sequence[Pixels], spacing: tuple[float, float] | None, progress: Callable[[int, int], None]
     ) -> Reading:
         if len(frames) == 1:
-            only = self._read_slice(frames[0], spacing, parallel=False)
+            only = self._read_slice(frames[0], spacing)
             return self._explain(only.reading, only, frames[0])
 
         def read_one(index: int) -> Reading:
-            return self._read_slice(frames[index], spacing, parallel=True).reading
+            return self._read_slice(frames[index], spacing).reading
 
+        # The threads share the graphs of single scans. A second set, tuned for throughput, would cost 400 MB.
         readings = []
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for reading in pool.map(read_one, range(len(frames))):
@@ -57,16 +58,16 @@ class Reader:
         reading = volume.combine(readings)
         # Running the worst slice again costs less than holding every slice's activations.
         worst = frames[reading.frame]
-        return self._explain(reading, self._read_slice(worst, spacing, parallel=True), worst)
+        return self._explain(reading, self._read_slice(worst, spacing), worst)
 
-    def _read_slice(self, frame: Pixels, spacing: tuple[float, float] | None, parallel: bool) -> _Slice:
+    def _read_slice(self, frame: Pixels, spacing: tuple[float, float] | None) -> _Slice:
         scan = preprocess.prepare(frame, spacing)
         verdict = quality.assess(scan)
         if verdict.retake in ("blank", "too_small"):
             return _Slice(Reading(None, verdict.retake), scan)
         if gate.is_colour(scan.placement.box.cut(frame)):
             return _Slice(Reading(None, "not_a_retina"), scan)
-        features = swin.embed(self._runtime, scan.band, parallel)
+        features = swin.embed(self._runtime, scan.band)
         if self._decider.is_impostor(features.embedding):
             return _Slice(Reading(None, "not_a_retina"), scan)
         if verdict.retake:

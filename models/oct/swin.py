@@ -20,6 +20,6 @@ def graph_name(height: int) -> str:
     return f"oct/swin_{height}.onnx"
 
 
-def embed(runtime: Runtime, band: Pixels, parallel: bool = False) -> Features:
-    outputs = runtime.graph(graph_name(len(band)), parallel)({"band": network_input(band)})
+def embed(runtime: Runtime, band: Pixels) -> Features:
+    outputs = runtime.graph(graph_name(len(band)))({"band": network_input(band)})
     return Features(outputs["embedding"][0], outputs["tokens"])

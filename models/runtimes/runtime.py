@@ -47,7 +47,7 @@ class Runtime:
         self._bundle, self._parallel = bundle, parallel
         self._cache = _own_folder(cache, bundle) if cache else None
         self._lock = threading.RLock()
-        self._graphs: dict[tuple[str, bool], Graph] = {}
+        self._graphs: dict[str, Graph] = {}
         self._verified = False
         self._ranking = [_resolve(backend)] if backend else []
 
@@ -58,13 +58,12 @@ class Runtime:
                 self._ranking = self._remembered_ranking()
             return self._ranking[0]
 
-    def graph(self, name: str, parallel: bool = False) -> Graph:
-        """The graph in the file `name`. Ask for `parallel` to call it from one thread a core."""
-        key = name, parallel or self._parallel
+    def graph(self, name: str) -> Graph:
+        """The graph in the file `name`."""
 
         def run(inputs: Tensors) -> Tensors:
             while True:
-                backend, compiled = self._compiled(key)
+                backend, compiled = self._compiled(name)
                 try:
                     return compiled(inputs)
                 except Exception as error:  # the runtimes share no exception type
@@ -72,27 +71,27 @@ class Runtime:
                         raise
                     self._give_up(backend, error)
 
-        self._compiled(key)
+        self._compiled(name)
         return run
 
-    def _compiled(self, key: tuple[str, bool]) -> tuple[str, Graph]:
+    def _compiled(self, name: str) -> tuple[str, Graph]:
         with self._lock:
-            while key not in self._graphs:
+            while name not in self._graphs:
                 backend = self.backend
                 try:
-                    self._graphs[key] = self._compile(backend, *key)
+                    self._graphs[name] = self._compile(backend, name)
                 except BundleError:
                     raise
                 except Exception as error:
                     self._give_up(backend, error)
-            return self.backend, self._graphs[key]
+            return self.backend, self._graphs[name]
 
-    def _compile(self, backend: str, name: str, parallel: bool) -> Graph:
+    def _compile(self, backend: str, name: str) -> Graph:
         if not self._verified:  # graphs load their weights by themselves, so those are checked here
             self._bundle.verify()
             self._verified = True
         library, device = backend.split(":")
-        graph: Graph = _library(library).compile_graph(self._bundle.path(name), device, parallel, self._cache)
+        graph: Graph = _library(library).compile_graph(self._bundle.path(name), device, self._parallel, self._cache)
         KnownAnswer.of(self._bundle, name).check(graph)
         return graph
 
@@ -130,7 +129,7 @@ class Runtime:
         seconds = {}
         for backend in available_backends():
             try:
-                graph = self._compile(backend, name, self._parallel)
+                graph = self._compile(backend, name)
                 seconds[backend] = min(_time(graph, inputs) for _ in range(TIMED_RUNS))
             except BundleError:
                 raise
