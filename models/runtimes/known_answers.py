@@ -13,6 +13,8 @@ from models.runtimes.backend import Graph, Tensors
 
 TOLERANCE = 0.2
 """Error relative to the spread of the right answer. Runtimes round INT8 differently; a faulty one is near 1."""
+WIDER = {"heat": 0.5}
+"""INT8 clips the peaks of LayerCAM's gradients, and a backend with float activations rightly does not."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class KnownAnswer:
         answers = graph(self.inputs)
         for name, expected in self.outputs.items():
             error = np.linalg.norm(answers[name] - expected) / np.linalg.norm(expected - expected.mean())
-            if not error <= TOLERANCE:  # also true of NaN
+            if not error <= WIDER.get(name, TOLERANCE):  # also true of NaN
                 raise BackendError(f"it gave a wrong answer to a known input ({error:.0%} off)")
 
 

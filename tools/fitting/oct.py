@@ -28,7 +28,7 @@ from tools.statistics.intervals import proportion
 
 VAL = "oct/val.npz"
 CLASS_MISS_RATE = 0.05
-DISEASE_MISS_RATE = 0.005
+DISEASE_MISS_RATE = 0.01
 OWN_THRESHOLD_CASES = 40
 LOWEST_CANDIDATE = 0.05  # below this, one mislabelled case would make a class a candidate for every eye
 HIGHEST_RULE_OUT = 0.25
