@@ -17,8 +17,8 @@ from device.status import status, totals
 from firmware_bridge.phantoms import oct
 from firmware_bridge.spool import Origin, Spool
 from models.bundle import DEFAULT
-from tests.sync.rig import until
 from tests.device.toy_bundle import toy
+from tests.sync.rig import until
 
 
 def run(*arguments):
