@@ -28,11 +28,16 @@ def test_every_graph_gives_its_known_answer(backend):
 
 
 @pytest.mark.skipif("openvino:CPU" not in available_backends(), reason="OpenVINO is for x86")
-def test_a_processor_with_only_avx2_gives_the_known_answers():
+def test_a_processor_with_only_avx2_gives_the_known_answers_and_the_same_disc():
     script = (
-        "from models.bundle import Bundle; from models.engine import Engine;Engine(Bundle.open(), 'openvino').warm_up()"
+        "from models.bundle import Bundle; from models.engine import Engine;"
+        "from firmware_bridge.phantoms.fundus import draw;"
+        "engines = [Engine(Bundle.open(), name) for name in ('openvino', 'onnxruntime')]; engines[0].warm_up();"
+        "print(*(engine.read([draw('normal')]).anatomy.disc_diameter for engine in engines))"
     )
-    subprocess.run([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    capped, reference = map(float, printed.split())
+    assert capped == pytest.approx(reference, rel=0.03)
 
 
 @pytest.fixture
