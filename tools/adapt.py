@@ -130,6 +130,8 @@ def objections(comparison: Comparison) -> Iterator[str]:
             yield f"On {kind} it {verb} {after} diseased eyes with no flag, against {before} now."
     # More work must be paid for, in fewer misses or in as many more right calls.
     missed, right = counts("clinic", "diseased_cleared"), counts("overall", "accuracy")
+    if missed[1] >= missed[0] and right[1] < right[0]:  # such as referrals that became mere flags
+        yield f"On {kind} it gets {right[1]} captures right, against {right[0]} now, and misses no fewer."
     before, after = counts("clinic", "workload")
     if missed[1] >= missed[0] and after - before > max(right[1] - right[0], 0):
         yield f"On {kind} it flags or refers {after} captures, against {before} now, and misses no fewer."

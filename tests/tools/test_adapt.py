@@ -86,11 +86,11 @@ def test_photos_learn_a_class_that_had_no_images_and_a_dry_run_installs_nothing(
     assert bundles.active(Home(home)).parent is None
 
 
-def test_refuses_an_overlay_that_misses_more(manifest, home, grade):
+def test_refuses_an_overlay_that_unlearns_a_disease(manifest, home, grade):
     """Someone has labelled the site's diseased scans as normal."""
     groups = [("amd", "NORMAL", "train", 30), ("amd", "AMD", "test", 5), ("normal", "NORMAL", "test", 5)]
     outcome = adapt(Home(home), read_manifest(manifest(*groups)), grade)
-    assert "clears" in outcome.refusals[0]
+    assert "gets 5 captures right, against 10" in outcome.refusals[-1]
     assert (outcome.installed, bundles.active(Home(home)).parent) == (None, None)
 
 
@@ -101,6 +101,7 @@ def test_refuses_an_overlay_that_misses_more(manifest, home, grade):
         (3, 3, 20, 80, "clears 3"),
         (2, 4, 40, 80, "under-refers 4"),
         (2, 3, 50, 72, "flags or refers 50"),
+        (2, 3, 40, 60, "gets 60 captures right"),
         (2, 3, 42, 72, None),
         (1, 2, 50, 70, None),
     ],
