@@ -21,6 +21,7 @@ from device.store import Store
 from device.triage import Table
 from device.urgency import rank
 from device.visit import Answer, Handling, Stored, Verdict, Visit
+from firmware_bridge import uptime
 
 # The arrays live in the image file.
 _RESULT = TypeAdapter(tuple[Result], config=ConfigDict(arbitrary_types_allowed=True, ser_json_inf_nan="constants"))
@@ -101,6 +102,14 @@ class Cases:
         )
         if intake:
             self.set_intake(case, intake)
+
+    def seat(self) -> None:
+        """A patient has just sat down."""
+        self.store.state.set("seated", uptime.dumps(uptime.now()))
+
+    def seated(self) -> float:
+        """When the open visit's patient sat down, by `uptime`."""
+        return uptime.loads(self.store.state.get("seated", ""))
 
     def set(self, case: str, **columns: Any) -> None:
         assignments = ", ".join(f"{column} = :{column}" for column in columns)

@@ -12,6 +12,7 @@ from device.tray import Tray
 from device.triage import Current
 from device.visits import Visits
 from device.worklist import Worklist
+from firmware_bridge import uptime
 
 
 class Clinic:
@@ -19,6 +20,7 @@ class Clinic:
 
     def __init__(self, home: Home, now: Callable[[], datetime] = local_time) -> None:
         self.home = home
+        self.opened = uptime.now()
         self.store = Store(home)
         self.table = Current(home)
         self.cases = Cases(self.store, self.table, now)

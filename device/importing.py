@@ -19,8 +19,9 @@ Fate = Literal["visit", "tray", "repeat", "no"]
 
 
 def import_file(
-    path: Path, began: float, clinic: Clinic, spool: Spool, decoder: Decoder, engine: Engine
+    path: Path, received: float, clinic: Clinic, spool: Spool, decoder: Decoder, engine: Engine
 ) -> list[tuple[Result, Fate]]:
+    """It can belong only to a visit that was in the chair before `clinic` was opened."""
     # A private copy, so that what is hashed is what is graded, and is byte for byte what a camera route would spool.
     with spool.draft(path.name) as file:
         try:
@@ -30,7 +31,7 @@ def import_file(
             return [(unreadable(reason), "no")]
         copy = Path(file.name)
         graded = grade_file(copy, decoder, engine, clinic.table())
-        delivery = Delivery(disk.sha256(copy), began, began, copy)
+        delivery = Delivery(disk.sha256(copy), clinic.opened, received, copy)
         try:
             stored = clinic.reception.record(delivery, graded)
         except OSError as error:

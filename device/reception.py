@@ -15,11 +15,13 @@ from firmware_bridge.capture import Capture
 
 @dataclass(frozen=True)
 class Delivery:
-    """One file. Times are Unix time by the station's clock."""
+    """One file."""
 
     digest: str
     began: float
+    """By `uptime`."""
     received: float
+    """Unix time, by the station's clock."""
     path: Path | None = None
 
 
@@ -44,7 +46,7 @@ class Reception:
         """A file keeps the time at which it was first seen, and the visit that was open then."""
         with self._store.transaction():
             now = self._cases.now().timestamp()
-            row = [digest, now, self._in_chair(began, now)]
+            row = [digest, now, self._in_chair(began)]
             if self._store.execute("INSERT OR IGNORE INTO arrivals VALUES (?, ?, ?)", row):
                 self._cases.touch()
             return Delivery(
@@ -74,7 +76,7 @@ class Reception:
             elif delivery.path:
                 self._store.images.keep_unread(name, delivery.path)
         with self._store.transaction():
-            (visit,) = self._unnote(delivery.digest) or [self._in_chair(delivery.began, delivery.received)]
+            (visit,) = self._unnote(delivery.digest) or [self._in_chair(delivery.began)]
             names = [name for name in new if self._is_new(name)]
             for name in names:
                 self._insert(name, *new[name], delivery, visit)
@@ -122,8 +124,7 @@ class Reception:
         self._store.execute("DELETE FROM arrivals WHERE digest = ?", [digest])
         return visits
 
-    def _in_chair(self, began: float, received: float) -> str | None:
-        """The open visit, if it was open throughout. Times out of order mean that the clock was set back meanwhile."""
-        sql = "SELECT id FROM cases WHERE until IS NULL AND ? BETWEEN since AND ?"
-        visit: str | None = self._store.value(sql, [began, received])
-        return visit
+    def _in_chair(self, began: float) -> str | None:
+        """The open visit, if it was open throughout."""
+        visit: str | None = self._store.value("SELECT id FROM cases WHERE until IS NULL")
+        return visit if self._cases.seated() < began else None

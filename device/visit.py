@@ -19,7 +19,7 @@ Doubt = Literal["no_visit", "began_earlier", "other_patient", "no_id", "restarte
 
 DOUBTS: dict[Doubt, str] = {
     "no_visit": "It arrived with no visit open.",
-    "began_earlier": "Its transfer began before the visit was opened.",
+    "began_earlier": "It may be from before the visit was opened.",
     "other_patient": "The camera gave it another patient's id.",
     "no_id": "The camera gave it no patient id.",
     "restarted": "The station restarted while the visit was open.",

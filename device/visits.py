@@ -10,6 +10,7 @@ from device.keys import random_id
 from device.tray import Tray
 from device.urgency import Urgency, rank
 from device.visit import Outcome, Override, Verdict, Visit
+from firmware_bridge import uptime
 
 FORGOTTEN = timedelta(hours=12)
 """A visit that is open for longer was left open by mistake."""
@@ -51,6 +52,7 @@ class Visits:
                     self._cases.set(case, since=self._cases.now().timestamp(), until=None)
                 else:
                     self._cases.create(case, intake)
+                self._cases.seat()
                 self._cases.audit(case, operator, "Opened the visit")
             return self.update(case, operator, **intake.model_dump())
 
@@ -85,7 +87,10 @@ class Visits:
         """After a restart, someone else may be in the chair. A power cut may have set the clock back too."""
         with self._store.transaction():
             now = self._cases.now().timestamp()
-            for visit in self._cases.where("until IS NULL AND since NOT BETWEEN ? AND ?", started, now):
+            rebooted = self._cases.seated() == uptime.UNKNOWN
+            for visit in self._cases.where(
+                "until IS NULL AND (? OR since NOT BETWEEN ? AND ?)", rebooted, started, now
+            ):
                 self._cases.set(visit.id, needs_confirming=True)
                 self._cases.revise(visit.id)
 
@@ -169,7 +174,7 @@ class Visits:
                 self._cases.revise(case)
 
     def _follow_clock_back(self, case: str) -> None:
-        """Otherwise each capture would seem to have begun before the visit, and go to the tray."""
+        """Otherwise a visit that is left open would not be closed until the clock had caught up."""
         with self._store.transaction():
             sql = "UPDATE cases SET since = min(since, ?) WHERE id = ? AND until IS NULL"
             self._store.execute(sql, [self._cases.now().timestamp(), case])

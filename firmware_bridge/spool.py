@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from firmware_bridge import disk
+from firmware_bridge import disk, uptime
 from firmware_bridge.capture import Capture
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats.heyex_export import companions, pack
@@ -27,7 +27,7 @@ ABANDONED_AFTER = 24 * 3600
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS waiting (
-    digest TEXT UNIQUE NOT NULL, route TEXT NOT NULL, name TEXT NOT NULL, began REAL NOT NULL,
+    digest TEXT UNIQUE NOT NULL, route TEXT NOT NULL, name TEXT NOT NULL, began TEXT NOT NULL,
     eye TEXT, patient_id TEXT, crashes INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE IF NOT EXISTS seen (digest TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -41,7 +41,7 @@ class Origin:
     name: str
     """The file's name or the sender's, for the technician. It may name the patient."""
     began: float
-    """The earliest that the transfer can have begun: Unix time, by the station's clock."""
+    """The earliest that the transfer can have begun, by `uptime`."""
     eye: Literal["R", "L"] | None = None
     patient_id: str | None = None
 
@@ -113,7 +113,7 @@ class Spool:
             path.replace(self._path(digest, origin.name))
             disk.sync(self._files)
             name = origin.name.encode(errors="replace").decode()  # File names need not be Unicode.
-            row = (digest, origin.route, name, origin.began, origin.eye, origin.patient_id)
+            row = (digest, origin.route, name, uptime.dumps(origin.began), origin.eye, origin.patient_id)
             db.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?, 0)", row)
         self._added.set()
         return True
@@ -171,8 +171,8 @@ class Spool:
         self._taken.add(arrival.digest)
         return arrival
 
-    def _arrival(self, digest: str, *columns: Any) -> Arrival:
-        origin = Origin(*columns[:-1])
+    def _arrival(self, digest: str, route: Route, name: str, began: str, *columns: Any) -> Arrival:
+        origin = Origin(route, name, uptime.loads(began), *columns[:-1])
         return Arrival(digest, self._path(digest, origin.name), origin, columns[-1])
 
     def _path(self, digest: str, name: str) -> Path:
@@ -183,7 +183,7 @@ class Spool:
         with self._transaction() as db:
             if not db.execute("PRAGMA user_version").fetchone()[0]:  # A new list: the files may be an old one's.
                 rows = [(path.stem, f"Recovered{path.suffix}") for path in self._files.iterdir()]
-                db.executemany("INSERT OR IGNORE INTO waiting VALUES (?, 'import', ?, 0, NULL, NULL, 0)", rows)
+                db.executemany("INSERT OR IGNORE INTO waiting VALUES (?, 'import', ?, '', NULL, NULL, 0)", rows)
                 db.execute("PRAGMA user_version = 1")
             waiting = {digest for (digest,) in db.execute("SELECT digest FROM waiting")}
             for path in self._files.iterdir():

@@ -2,7 +2,6 @@
 
 import logging
 import socket
-import time
 from contextlib import ExitStack, suppress
 from io import BytesIO
 from ipaddress import IPv6Address, ip_address, ip_network
@@ -17,7 +16,7 @@ from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.transport import ThreadedAssociationServer
 
-from firmware_bridge import limits, sop_classes
+from firmware_bridge import limits, sop_classes, uptime
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.settings import DicomSettings
 from firmware_bridge.source import Source
@@ -136,7 +135,7 @@ class _Transfer(BytesIO):
         super().__init__()
         self._spool, self._association, self._message = spool, association, message
         self._cleanup = ExitStack()
-        self.began = time.time()
+        self.began = uptime.now()
         self.file: IO[bytes] | None = None
         self.failure: OSError | BridgeError | None = None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from watchdog import events
 from watchdog.observers import Observer
 
-from firmware_bridge import disk
+from firmware_bridge import disk, uptime
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats.files import is_clutter
 from firmware_bridge.routes.folder_intake import Intake, Pending
@@ -23,7 +23,7 @@ from firmware_bridge.spool import Spool
 
 _BUSY_TICK = 0.03
 _MOST_YIELDS = 10
-_News = queue.SimpleQueue[tuple[float, events.FileSystemEvent | list[Sighting] | Exception]]
+_News = queue.SimpleQueue[tuple[float, events.FileSystemEvent] | list[Sighting] | Exception]
 
 
 class FolderSource(Source):
@@ -33,7 +33,6 @@ class FolderSource(Source):
         super().__init__(spool)
         self._settings, self._root = settings, settings.path
         self._created = time.time()
-        self._checked = 0.0
 
     def _serve(self) -> None:
         identity = identify_folder(self._root)
@@ -47,19 +46,17 @@ class FolderSource(Source):
             ledger = stack.enter_context(closing(Ledger(database, self._root)))
             intake = Intake(self._settings, self.spool, ledger)
             stack.enter_context(_kernel_events(self._root, news, local_writes))
-            patrol = Patrol(str(self._root), max(self._checked, ledger.checked), self.spool.folder)
+            patrol = Patrol(str(self._root), self.spool.folder)
             unmounted = self._take_stock(patrol.survey(), ledger, intake, identity)
             stack.enter_context(_patrolling(patrol, news, local_writes))
             while not self._stopping.is_set():
                 self._report_progress(intake, patrol, unmounted)
-                looked = self._take_news(news, intake)
+                self._take_news(news, intake)
                 if identify_folder(self._root) != identity:
                     return  # A share was mounted or unmounted here.
                 if intake.pending:
                     intake.work(ROUND_SECONDS)
                     unmounted = False
-                elif looked and not unmounted:
-                    self._checked = ledger.checked = looked
 
     def _take_stock(self, files: list[Sighting], ledger: Ledger, intake: Intake, identity: str) -> bool:
         """Tell history from news. Returns whether this looks like the bare mount point of the folder watched before."""
@@ -67,37 +64,33 @@ class FolderSource(Source):
         old: dict[str, Stamp] = {}
         if ledger.is_new and not self._settings.grade_existing:
             old = {path: stamp for path, stamp, _ in files if not self._created < stamp.changed <= now}
-            ledger.checked = self._created
         elif replaced and ledger.is_empty() and not self._settings.grade_existing:  # The share was not mounted then.
             old = {path: stamp for path, stamp, _ in files if stamp.modified < ledger.since}
         unmounted = replaced and not files and not ledger.is_empty()
-        if not unmounted:
+        if files or ledger.is_new:  # A bare mount point must not pass for the share.
             ledger.identity = identity
         ledger.record(old.items(), old=True)
         intake.left_alone = len(old)
         for path, stamp, earliest in files:
             if path not in old and not ledger.covers(path, stamp):
-                intake.notice(path, max(earliest, ledger.checked))
+                intake.notice(path, earliest)
         return unmounted
 
-    def _take_news(self, news: _News, intake: Intake) -> float | None:
-        """Wait for one tick, or while idle until there is news. Returns when the patrol last set out, if it is back."""
-        looked = None
+    def _take_news(self, news: _News, intake: Intake) -> None:
+        """Wait for one tick, or while idle until there is news."""
         if intake.pending:
             self._stopping.wait(_BUSY_TICK)
         with suppress(queue.Empty):
-            when, item = news.get(block=not intake.pending, timeout=2 * ROUND_SECONDS)
+            item = news.get(block=not intake.pending, timeout=2 * ROUND_SECONDS)
             while True:
                 if isinstance(item, Exception):
                     raise item
                 if isinstance(item, list):
-                    looked = when
                     for path, _, earliest in item:
                         intake.notice(path, earliest)
                 else:
-                    _apply(item, when, intake)
-                when, item = news.get_nowait()
-        return looked
+                    _apply(*item, intake)
+                item = news.get_nowait()
 
     def _report_progress(self, intake: Intake, patrol: Patrol, unmounted: bool) -> None:
         files = [file for path, file in intake.pending.items() if not is_clutter(path.rpartition(os.sep)[2])]
@@ -122,7 +115,7 @@ def _kernel_events(root: Path, news: _News, local_writes: threading.Event) -> It
 
     class Handler(events.FileSystemEventHandler):
         def dispatch(self, event: events.FileSystemEvent) -> None:
-            news.put((time.time(), event))
+            news.put((uptime.now(), event))
             local_writes.set()
 
     observer = Observer()
@@ -148,9 +141,9 @@ def _patrolling(patrol: Patrol, news: _News, local_writes: threading.Event) -> I
                     if local_writes.is_set():
                         local_writes.clear()
                         done.wait(0.5)
-                news.put((time.time(), patrol.round()))
+                news.put(patrol.round())
         except Exception as error:
-            news.put((time.time(), error))
+            news.put(error)
 
     threading.Thread(target=run, name="camera-patrol", daemon=True).start()
     try:
@@ -159,7 +152,7 @@ def _patrolling(patrol: Patrol, news: _News, local_writes: threading.Event) -> I
         done.set()
 
 
-def _apply(event: events.FileSystemEvent, when: float, intake: Intake) -> None:
+def _apply(when: float, event: events.FileSystemEvent, intake: Intake) -> None:
     path = os.fsdecode(event.src_path)
     if event.is_directory:
         return

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from firmware_bridge import disk
 
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS folders (path BLOB PRIMARY KEY, since REAL, checked REAL, identity TEXT);
+CREATE TABLE IF NOT EXISTS folders (path BLOB PRIMARY KEY, since REAL, identity TEXT);
 CREATE TABLE IF NOT EXISTS files (
     path BLOB PRIMARY KEY, folder BLOB, name BLOB, old INTEGER, size INTEGER, modified REAL, changed REAL, inode REAL
 ) WITHOUT ROWID;
@@ -41,13 +41,11 @@ class Ledger:
     def __init__(self, database: Path, root: Path) -> None:
         self._db = disk.open_database(database, _SCHEMA)
         self._root = _key(str(root))
-        row = self._db.execute("SELECT since, checked, identity FROM folders WHERE path = ?", (self._root,)).fetchone()
+        row = self._db.execute("SELECT since, identity FROM folders WHERE path = ?", (self._root,)).fetchone()
         self.is_new = row is None
         self.since: float = row[0] if row else time.time()
         """When the folder was first watched."""
-        self.checked: float = row[1] if row else 0.0
-        """A time before which every file had been dealt with."""
-        self.identity: str | None = row[2] if row else None
+        self.identity: str | None = row[1] if row else None
 
     def is_empty(self) -> bool:
         return self._db.execute("SELECT 1 FROM files WHERE folder = ?", (self._root,)).fetchone() is None
@@ -69,8 +67,8 @@ class Ledger:
         rows = ((_key(path), self._root, _key(path.rpartition(os.sep)[2]), old, *stamp) for path, stamp in files)
         with self._db:
             self._db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            folder = self._root, self.since, self.checked, self.identity
-            self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?)", folder)
+            folder = self._root, self.since, self.identity
+            self._db.execute("INSERT OR REPLACE INTO folders VALUES (?, ?, ?)", folder)
 
     def close(self) -> None:
         self._db.close()

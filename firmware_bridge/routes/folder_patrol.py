@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from firmware_bridge import uptime
 from firmware_bridge.formats.files import is_clutter
 from firmware_bridge.routes.folder_ledger import Stamp
 
@@ -23,11 +24,25 @@ _COARSEST_CLOCK = 2.5
 
 @dataclass(slots=True)
 class _Folder:
-    checked: float
+    checked: float = uptime.UNKNOWN
+    """When it was last seen to hold no more than `entries`."""
+    identity: tuple[int, int] | None = None
     modified: tuple[int, int] | None = None
     list_again_at: float | None = None
     entries: dict[str, Stamp | None] = field(default_factory=dict)
     """None for what is not an export."""
+
+    def recognise(self, status: os.stat_result) -> None:
+        """What was seen of a bare mount point says nothing of the share that covers it."""
+        identity = status.st_dev, status.st_ino
+        if self.identity not in (None, identity):
+            self.lose_sight()
+        self.identity = identity
+
+    def lose_sight(self) -> None:
+        """Whatever it holds next may have come at any time."""
+        self.checked, self.modified = uptime.UNKNOWN, None
+        self.entries.clear()
 
 
 class Sighting(NamedTuple):
@@ -36,20 +51,20 @@ class Sighting(NamedTuple):
     path: str
     stamp: Stamp
     earliest: float
-    """When it was last seen to be absent or unchanged."""
+    """When it was last seen to be absent or unchanged, by `uptime`."""
 
 
 class Patrol:
-    def __init__(self, root: str, since: float, private: Path) -> None:
+    def __init__(self, root: str, private: Path) -> None:
         """No link into `private` is followed."""
         self._root, self._private = root, private.resolve()
         self._trees = {root: Path(root).resolve()}
         """Where the root, and each link that is followed, leads."""
         self._sightings: list[Sighting] = []
-        self._folders = {root: _Folder(since)}
+        self._folders = {root: _Folder()}
         self._busy_folders: deque[str] = deque(maxlen=8)
         self._busy_files: deque[tuple[str, float]] = deque(maxlen=8)
-        self._folder_tour, self._file_tour = self._tour_folders(), self._tour_files(since)
+        self._folder_tour, self._file_tour = self._tour_folders(), self._tour_files(uptime.now())
         self.closed: set[str] = set()
         """Subfolders that could not be listed."""
 
@@ -62,7 +77,7 @@ class Patrol:
         """Look where files came lately, then go on with the tours of all folders and all files."""
         for path in {self._root, *self._busy_folders}:
             self._check(path)
-        now = time.time()
+        now = uptime.now()
         recent = list(self._busy_files)
         self._busy_files = deque(((path, now) for path, _ in recent), self._busy_files.maxlen)
         for path, checked in recent:
@@ -87,7 +102,7 @@ class Patrol:
     def _tour_files(self, earliest: float) -> Iterator[bool]:
         """Overwriting a file does not change its folder's time."""
         while True:
-            started = time.time()
+            started = uptime.now()
             for path, folder in list(self._folders.items()):
                 for name in list(folder.entries):
                     self._check_file(path + os.sep + name, earliest)
@@ -98,9 +113,10 @@ class Patrol:
     def _check(self, path: str) -> None:
         if (folder := self._folders.get(path)) is None:
             return
-        now = time.time()
+        now = uptime.now()
         try:
             status = os.stat(path)  # noqa: PTH116  Paths stay strings here: there may be a million.
+            folder.recognise(status)
             modified = status.st_mtime_ns, status.st_ctime_ns
             changed = modified != folder.modified
             if changed or (folder.list_again_at is not None and time.monotonic() > folder.list_again_at):
@@ -109,6 +125,9 @@ class Patrol:
                 folder.list_again_at = time.monotonic() + _COARSEST_CLOCK if changed else None
                 if changed and path not in self._busy_folders:
                     self._busy_folders.append(path)
+                folder.checked = now
+            elif folder.list_again_at is None:
+                folder.checked = now
         except OSError as error:
             if path == self._root:
                 raise
@@ -117,13 +136,14 @@ class Patrol:
                 self._forget(path)
             else:
                 self.closed.add(path)
+                folder.lose_sight()
             return
         self.closed.discard(path)
-        folder.checked = now
 
     def _list(self, path: str, folder: _Folder) -> None:
         with os.scandir(path) as listing:
             entries = {entry.name: entry for entry in listing}
+        folder.recognise(os.stat(path))  # noqa: PTH116  The share may have returned just now.
         for name in folder.entries.keys() - entries.keys():
             del folder.entries[name]
         for name in entries.keys() - folder.entries.keys():
@@ -135,7 +155,8 @@ class Patrol:
                     self._report(entry.path, folder, name, Stamp.of(entry.stat()), folder.checked)
                 elif self._follows(entry.path) if entry.is_symlink() else entry.is_dir():
                     folder.entries[name] = None
-                    self._folders.setdefault(entry.path, _Folder(folder.checked))
+                    elsewhere = entry.is_symlink() or os.path.ismount(entry)
+                    self._folders.setdefault(entry.path, _Folder(uptime.UNKNOWN if elsewhere else folder.checked))
                     self._check(entry.path)
 
     def _follows(self, link: str) -> bool:
@@ -165,5 +186,5 @@ class Patrol:
 
     def _report(self, path: str, folder: _Folder, name: str, stamp: Stamp, earliest: float) -> None:
         folder.entries[name] = stamp
-        self._busy_files.append((path, time.time()))
+        self._busy_files.append((path, uptime.now()))
         self._sightings.append(Sighting(path, stamp, earliest))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import serial
 
-from firmware_bridge import disk, limits, protocol
+from firmware_bridge import disk, limits, protocol, uptime
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.formats import labels
 from firmware_bridge.protocol import Data, Done, Heartbeat, Message, Offer, Reason, Refuse, Triggered, Want
@@ -40,9 +40,11 @@ class Receiver:
             return self._refuse(offer.tag, Reason.TOO_LARGE, "The board offered a file of more than 2 GB.")
         if self._spool.knows(offer.sha256.hex()):
             return self._finish(offer.tag)
-        began = 0 if offer.age_ms == protocol.UNKNOWN_AGE else max(0, time.time_ns() // 10**6 - offer.age_ms)
+        began = uptime.UNKNOWN
+        if offer.age_ms != protocol.UNKNOWN_AGE:
+            began = max(began, uptime.now() - offer.age_ms / 1000)
         stem = f"serial-{offer.sha256.hex()}"
-        part = next(self._spool.incoming.glob(f"{stem}.*"), self._spool.incoming / f"{stem}.{began}")
+        part = next(self._spool.incoming.glob(f"{stem}.*"), self._spool.incoming / f"{stem}.{uptime.dumps(began)}")
         if not part.exists():
             part.touch(mode=0o600)
         self._current, self._done = (offer, part), b""
@@ -71,7 +73,8 @@ class Receiver:
             )
         eye = labels.eye([offer.eye.decode("latin-1")])
         patient = labels.patient_id(offer.patient_id.decode(errors="replace"))
-        self._spool.adopt(part, Origin("serial", "Bridge board", int(part.suffix[1:]) / 1000, eye, patient))
+        began = uptime.loads(part.name.partition(".")[2])
+        self._spool.adopt(part, Origin("serial", "Bridge board", began, eye, patient))
         return self._finish(offer.tag)
 
     def _finish(self, tag: bytes) -> Message:

@@ -43,6 +43,8 @@ class DicomCamera(Camera):
             )
         try:
             yield association
+        except RuntimeError as error:  # pynetdicom's word for an association that ended before the message.
+            raise BridgeError("The station hung up.") from error
         finally:
             association.release()
 

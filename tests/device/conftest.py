@@ -11,6 +11,7 @@ from device.home import Home
 from device.keys import random_id
 from device.reception import Delivery
 from device.visit import Verdict
+from firmware_bridge import uptime
 from firmware_bridge.capture import Capture
 from models.reading import Finding, Flag, Reading
 
@@ -47,7 +48,7 @@ class Desk:
         result = replace(triage(reading, self.clinic.table()), eye=eye, frames=1)
         now = self.clock().timestamp()
         capture = Capture([np.full((8, 8), 90, np.uint8)], eye=eye, patient_id=patient)
-        delivery = Delivery(digest or f"file {next(self._files)}", began or now, now)
+        delivery = Delivery(digest or f"file {next(self._files)}", uptime.now() if began is None else began, now)
         return next(iter(self.clinic.reception.record(delivery, [(capture, result)])), None)
 
     def visit(self, patient="p1", right=None, left=None, **details):

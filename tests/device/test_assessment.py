@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from device.urgency import rank
+from firmware_bridge import uptime
 
 
 def test_two_normal_eyes_are_cleared_and_the_limits_are_named(desk):
@@ -39,7 +40,7 @@ def test_a_capture_of_unknown_eye_counts_for_neither_but_its_finding_counts(desk
 
 def test_a_file_still_to_be_graded_holds_the_visit(desk):
     visit = desk.visit()
-    desk.clinic.reception.expect({"digest": desk.clock().timestamp()})
+    desk.clinic.reception.expect({"digest": uptime.now()})
     desk.clinic.visits.close(visit.id)
     assert not desk[visit].assessment.cleared
     desk.clinic.reception.expect({})

@@ -7,6 +7,7 @@ from device.grading import unreadable
 from device.reception import Delivery
 from device.screening import UNREAD
 from device.tray import likely_eye
+from firmware_bridge import uptime
 from firmware_bridge.capture import Capture
 
 
@@ -17,7 +18,7 @@ def test_ids_match_whatever_their_case_or_spaces(desk):
 
 def test_a_capture_in_doubt_goes_to_the_tray(desk):
     assert desk.send().doubt == "no_visit"
-    before = desk.clock().timestamp()
+    before = uptime.now()
     visit = desk.clinic.visits.open("p1")
     assert desk.send(began=before).doubt == "began_earlier"
     assert desk.send(patient="p2").doubt == "other_patient"
@@ -63,7 +64,7 @@ def test_the_eye_proposed_is_the_one_needed_next(desk):
 
 def test_a_file_graded_after_the_next_patient_sat_down_stays_with_its_own(desk):
     first = desk.clinic.visits.open("p1")
-    delivery = desk.clinic.reception.note("late", desk.clock().timestamp())
+    delivery = desk.clinic.reception.note("late", uptime.now())
     second = desk.clinic.visits.open("p2")
     (stored,) = desk.clinic.reception.record(delivery, [(UNREAD, unreadable("Truncated."))])
     assert (stored.offered_to, desk[second].offered) == (first.id, ())
@@ -113,20 +114,43 @@ def test_a_clock_set_back_offers_nothing_to_the_patient_of_that_hour(desk):
     desk.clock.advance(minutes=10)
     visit = desk.clinic.visits.open("p2")
     desk.clock.advance(minutes=-5)
-    assert (desk.send(patient=None).offered_to, desk[earlier].offered) == (None, ())
-    desk.clinic.visits.pass_time()
+    assert (desk.send(patient=None).offered_to, desk[earlier].offered) == (visit.id, ())
     assert desk.send(patient="p2").case == visit.id
 
 
-def test_a_file_from_before_the_clock_was_set_back_is_not_the_next_patients(desk):
+@pytest.mark.parametrize("step", [-3600, -10, 3600], ids=["far back", "back by less than the delay", "forward"])
+@pytest.mark.parametrize("seated_first", [False, True])
+def test_no_step_of_the_clock_makes_a_slow_file_the_next_patients(desk, step, seated_first):
     desk.clinic.visits.open("p1")
-    began = desk.clock().timestamp()
-    desk.clock.advance(hours=-1)
+    began = uptime.now()
+    if seated_first:
+        desk.clinic.visits.open("p2")
+    desk.clock.advance(seconds=step)
     visit = desk.clinic.visits.open("p2")
+    desk.clinic.visits.pass_time()
+    desk.clock.advance(seconds=30)
     delivery = desk.clinic.reception.note("slow", began)
     assert desk[visit].pending == 0
     (stored,) = desk.clinic.reception.record(delivery, [(UNREAD, unreadable("Truncated."))])
     assert (stored.doubt, stored.offered_to) == ("began_earlier", None)
+
+
+def test_a_reopened_visit_is_not_offered_the_file_of_the_patient_between(desk):
+    desk.clinic.visits.open("p1")
+    desk.clinic.visits.open("p2")
+    began = uptime.now()
+    desk.clinic.visits.open("p1")
+    assert desk.send(patient=None, began=began).offered_to is None
+
+
+def test_a_reboot_doubts_the_visit_whatever_the_clock_says(desk, monkeypatch):
+    started = desk.clock().timestamp()
+    visit = desk.clinic.visits.open("p1")
+    monkeypatch.setattr(uptime, "_boot", lambda: "the next")
+    desk.clinic.visits.doubt_open_visit(started)
+    assert desk.send(began=5.0).doubt == "restarted"
+    assert desk.send(began=uptime.UNKNOWN).doubt == "began_earlier"
+    assert desk[visit].needs_confirming
 
 
 def test_a_restart_that_loses_the_time_still_doubts_the_visit(desk):

@@ -20,6 +20,7 @@ from device.service import RETRIAGE
 from device.settings import Settings
 from device.station import Station
 from device.status import status, totals
+from firmware_bridge import uptime
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.phantoms import oct
 from firmware_bridge.simulator.dicom import DicomCamera
@@ -48,7 +49,7 @@ def camera_ready(clinic):
 def spool(clinic, content):
     (path := clinic.home.root.parent / "sent").write_bytes(content)
     with closing(Spool(clinic.home.spool)) as files:
-        files.add(path, Origin("import", "sent", time.time()))
+        files.add(path, Origin("import", "sent", uptime.now()))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from firmware_bridge import formats
+from firmware_bridge import formats, uptime
 from firmware_bridge.capture import Capture
 from firmware_bridge.errors import BridgeError, UnreadableError
 from firmware_bridge.spool import Arrival, Origin, Spool
@@ -21,6 +21,12 @@ def add(spool, tmp_path):
         return spool.add(tmp_path / "export", ORIGIN)
 
     return run
+
+
+def test_a_reboot_leaves_the_time_of_a_waiting_file_unknown(spool, add, monkeypatch):
+    add(b"one")
+    monkeypatch.setattr(uptime, "_boot", lambda: "the next")
+    assert spool.take().origin.began == uptime.UNKNOWN
 
 
 def test_files_come_out_in_order_and_once(spool, add):

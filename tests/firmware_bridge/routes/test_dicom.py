@@ -3,7 +3,6 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 from pynetdicom import AE
+from pynetdicom.association import Association
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 
@@ -19,7 +19,7 @@ from device.clinic import Clinic
 from device.grading import unreadable
 from device.home import Home
 from device.reception import Delivery
-from firmware_bridge import disk, formats, limits, sop_classes
+from firmware_bridge import disk, formats, limits, sop_classes, uptime
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.routes import dicom as route
 from firmware_bridge.routes.dicom import DicomSource
@@ -59,13 +59,13 @@ def associate(source, *contexts):
 def test_a_volume_is_in_the_spool_when_success_is_sent(listen, spool):
     with listen() as (_, camera):
         camera.echo()
-        before = time.time()
+        before = uptime.now()
         camera.send(SHOT)
         [arrival] = spool.waiting()
     [capture] = formats.read(arrival.path)
     np.testing.assert_array_equal(capture.frames, SLICES)
     assert (capture.eye, capture.patient_id, arrival.origin.route) == ("L", "A17", "dicom")
-    assert before < arrival.origin.began < time.time()
+    assert before < arrival.origin.began < uptime.now()
 
 
 def test_every_class_is_accepted_from_a_sender_of_only_jpeg_baseline(listen, spool):
@@ -140,6 +140,13 @@ def test_a_stranger_is_refused_and_named(listen, spool, settings, words):
         until(lambda: f"Refused {words}" in source.state.detail)
         assert source.state.condition == "warning"
     assert not spool.waiting()
+
+
+def test_the_simulator_says_when_the_call_ends_before_its_file(listen, monkeypatch):
+    send = Association.send_c_store
+    monkeypatch.setattr(Association, "send_c_store", lambda call, data: call.abort() or send(call, data))
+    with listen() as (_, camera), pytest.raises(BridgeError, match="hung up"):
+        camera.send(SHOT)
 
 
 def test_a_listed_sender_is_admitted(listen, spool, tmp_path):

@@ -1,16 +1,18 @@
 import errno
 import os
 import shutil
+import threading
 import time
 import zipfile
 from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from firmware_bridge import formats, limits
+from firmware_bridge import formats, limits, uptime
 from firmware_bridge.errors import UnreadableError
 from firmware_bridge.routes import folder as route
 from firmware_bridge.routes import folder_intake
+from firmware_bridge.routes.folder_patrol import Patrol
 from firmware_bridge.settings import FolderSettings
 from firmware_bridge.simulator.folder import FolderCamera
 from firmware_bridge.simulator.shot import Shot
@@ -134,7 +136,7 @@ def test_a_file_written_in_two_halves_arrives_once_and_whole(watch, exports, arr
     with watch():
         put(exports / "scan", content[: len(content) // 2])
         assert arrivals() == {}
-        halfway = time.time()
+        halfway = uptime.now()
         with (exports / "scan").open("ab") as file:
             file.write(content[len(content) // 2 :])
         until(lambda: len(spool.waiting()) == 2)
@@ -157,7 +159,7 @@ def test_a_rename_keeps_the_time_at_which_writing_began(watch, exports, arrivals
     with watch():
         put(exports / "scan.tmp", SCAN)
         assert arrivals() == {}
-        renamed = time.time()
+        renamed = uptime.now()
         (exports / "scan.tmp").rename(exports / "scan.png")
         assert arrivals() == {"scan.png": SCAN}
     assert spool.waiting()[1].origin.began < renamed
@@ -187,7 +189,7 @@ def test_a_share_that_drops_out_and_returns(watch, exports, arrivals, spool, tmp
         if mount_point_stays:
             exports.mkdir()
         until(lambda: source.state.condition == "down")
-        dropped = time.time()
+        dropped = uptime.now()
         put(away / "meanwhile.png", OTHER)
         away.replace(exports)
         assert until(spool.waiting)[0].origin.began < dropped
@@ -195,11 +197,34 @@ def test_a_share_that_drops_out_and_returns(watch, exports, arrivals, spool, tmp
         until(lambda: source.state.condition == "ready")
 
 
+@pytest.mark.parametrize("stray", [False, True], ids=["empty", "with a stray file"])
+def test_watching_a_bare_mount_point_says_nothing_of_the_share(watch, exports, spool, tmp_path, monkeypatch, stray):
+    """The share drops with its first file still on it, the station restarts, and the next patient sits down."""
+    rounds, one_round = threading.Semaphore(0), Patrol.round
+    monkeypatch.setattr(Patrol, "round", lambda patrol: rounds.release() or one_round(patrol))
+    with watch():
+        away = exports.rename(tmp_path / "away")
+        put(away / "scan.png", SCAN, YEARS_AGO)
+    exports.mkdir()
+    if stray:
+        put(exports / "stray.png", OTHER)
+    with watch():
+        if stray:
+            spool.finish(until(spool.take))
+        next_patient = uptime.now()
+        while rounds.acquire(blocking=False):
+            pass
+        assert all(rounds.acquire(timeout=60) for _ in range(3))
+        exports.rename(tmp_path / "bare")
+        away.rename(exports)
+        assert until(spool.take).origin.began < next_patient
+
+
 def test_what_came_while_the_station_was_off_is_graded(watch, exports, arrivals, spool):
     with watch():
         put(exports / "before.png", SCAN)
         spool.finish(until(spool.take), remember=False)
-    stopped = time.time()
+    stopped = uptime.now()
     put(exports / "meanwhile.png", OTHER)
     with watch():
         assert arrivals() == {"meanwhile.png": OTHER}

@@ -3,7 +3,6 @@ import hashlib
 import os
 import random
 import termios
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 from cobs import cobs
 
-from firmware_bridge import limits, protocol, trigger
+from firmware_bridge import limits, protocol, trigger, uptime
 from firmware_bridge.errors import BridgeError
 from firmware_bridge.protocol import Data, Done, Offer, Reason, Refuse, Want
 from firmware_bridge.routes.serial import Receiver, SerialSource, open_port
@@ -46,7 +45,8 @@ def board(tmp_path, noise=bytes):
     return SerialCamera(tmp_path / "port", noise, retry=0.05, patience=60)
 
 
-def test_a_transfer_with_repeated_and_early_chunks(spool):
+def test_a_transfer_with_repeated_and_early_chunks(spool, monkeypatch):
+    monkeypatch.setattr(uptime, "now", lambda: 1000.0)
     receiver = Receiver(spool)
     for message, answer in [
         (Data(TAG, 0, b"abc"), Refuse(TAG, Reason.NOT_OFFERED)),
@@ -61,7 +61,7 @@ def test_a_transfer_with_repeated_and_early_chunks(spool):
         assert receiver.answer(message) == answer
     [arrival] = spool.waiting()
     assert (arrival.path.read_bytes(), arrival.origin.eye, arrival.origin.patient_id) == (b"abcdef", "L", "Ñ17")
-    assert 89.9 < time.time() - arrival.origin.began < 150
+    assert arrival.origin.began == 1000 - 90
 
 
 @pytest.mark.parametrize("chunk", [b"abcdeX", b"abcdefg"])
@@ -74,6 +74,16 @@ def test_content_that_differs_from_the_offer_starts_again(spool, chunk):
 
 def test_an_offer_over_the_limit_is_refused(spool):
     assert Receiver(spool).answer(Offer(OFFER.sha256, limits.MAX_BYTES + 1)) == Refuse(TAG, Reason.TOO_LARGE)
+
+
+def test_a_transfer_that_resumes_after_a_reboot_belongs_to_no_visit(spool, monkeypatch):
+    offer = Offer(OFFER.sha256, 6, 0)
+    Receiver(spool).answer(offer)
+    monkeypatch.setattr(uptime, "_boot", lambda: "the next")
+    receiver = Receiver(spool)
+    receiver.answer(offer)
+    receiver.answer(Data(TAG, 0, b"abcdef"))
+    assert spool.take().origin.began == uptime.UNKNOWN
 
 
 def test_a_picture_of_unknown_age_belongs_to_no_visit(spool):
@@ -125,7 +135,7 @@ def test_a_broken_transfer_resumes_where_it_stopped(station, spool, picture, tmp
         with station() as source:
             sent = pool.submit(camera.send, picture)
             until(lambda: "51%" in source.state.detail and offsets[-1] > 100_000)
-            broken = time.time()
+            broken = uptime.now()
             offsets.clear()
             if break_ == "cable":
                 camera.unplug()
