@@ -141,9 +141,11 @@ class Saboteur:
         with suppress(psutil.Error):
             if child := self._rig.station.child():
                 while not self._over.wait(0.005):
-                    if child.status() == psutil.STATUS_RUNNING:
+                    if (state := child.status()) == psutil.STATUS_RUNNING:
                         child.kill()
                         return True
+                    if state == psutil.STATUS_ZOMBIE:  # its station was killed, and in a container nobody may reap it
+                        break
         return False
 
     def _until(self, done: Callable[[], bool]) -> bool:

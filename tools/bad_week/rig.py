@@ -26,6 +26,9 @@ from tools.bad_week.processes import Supervised
 from tools.bench.bad_link import BadLink
 from tools.bench.sync_rig import ServerProcess, retriage
 
+NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
+"""On a full disk Python can cache half a module, and then never imports it again."""
+
 
 @dataclass(frozen=True)
 class Places:
@@ -92,13 +95,15 @@ class Rig:
 
     def _start_server(self) -> "subprocess.Popen[str]":
         self.link.target = None
-        server = ServerProcess(self._places.centre, sqlite_url(self._places.centre), stderr=self._logs["server"])
+        home, log = self._places.centre, self._logs["server"]
+        server = ServerProcess(home, sqlite_url(home), environment=NO_BYTECODE, stderr=log)
         self.link.target = server.port
         return server.process
 
     def _start_station(self) -> "subprocess.Popen[str]":
         home, log = self._places.home.root, self._logs["station"]
-        return retriage(home, "station", environment=self.clock.environment, cwd=home, stdout=log, stderr=log)
+        environment = self.clock.environment | NO_BYTECODE
+        return retriage(home, "station", environment=environment, cwd=home, stdout=log, stderr=log)
 
 
 @contextmanager

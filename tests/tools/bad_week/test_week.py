@@ -47,14 +47,21 @@ def evidence(lived, tmp_path):
     return replace(lived[2], places=Places(tmp_path / "week"))
 
 
-def failed(evidence):
-    return {tally.name for tally in reconcile(evidence) if tally.discrepancies}
+def discrepancies(evidence):
+    return {(tally.name, line) for tally in reconcile(evidence) for line in tally.discrepancies}
+
+
+@pytest.fixture(scope="module")
+def failed(lived):
+    """The checks that spoiling upsets. What the week itself got wrong fails the first test alone."""
+    already = discrepancies(lived[2])
+    return lambda evidence: {name for name, _ in discrepancies(evidence) - already}
 
 
 def test_a_short_week_has_every_fault_and_no_discrepancy(lived, evidence):
     code, report, _ = lived
     assert [line for check in report["checks"] for line in check["discrepancies"]] == []
-    assert (code, report["ok"], len(evidence.acknowledged), failed(evidence)) == (0, True, 2 * VISITS, set())
+    assert (code, report["ok"], len(evidence.acknowledged), discrepancies(evidence)) == (0, True, 2 * VISITS, set())
     assert {kind for kind, count in report["faults"].items() if not count} <= {"request cut"}
 
 
@@ -78,14 +85,14 @@ ANY_VISIT = '(SELECT id FROM cases WHERE patient IS NOT NULL AND id != captures.
         ("centre", "sites", f"UPDATE sites SET name = lower('{WORD}')", "identifiers"),
     ],
 )
-def test_one_spoiled_row_is_noticed(evidence, where, table, statement, noticed):
+def test_one_spoiled_row_is_noticed(evidence, failed, where, table, statement, noticed):
     database = evidence.places.home.database if where == "station" else evidence.places.centre / "centre.db"
     with closing(sqlite3.connect(database)) as db, db:
         assert db.execute(f"{statement} WHERE {FIRST.format(table)}").rowcount == 1
     assert noticed in failed(evidence)
 
 
-def test_a_doubled_result_is_noticed(evidence):
+def test_a_doubled_result_is_noticed(evidence, failed):
     home = evidence.places.home
     with closing(sqlite3.connect(home.database)) as db, db:
         first = db.execute("SELECT * FROM captures").fetchone()
@@ -94,11 +101,11 @@ def test_a_doubled_result_is_noticed(evidence):
     assert "results" in failed(evidence)
 
 
-def test_an_image_without_consent_is_noticed(evidence):
+def test_an_image_without_consent_is_noticed(evidence, failed):
     assert failed(replace(evidence, patients=[replace(one, consent=False) for one in evidence.patients])) == {"images"}
 
 
-def test_a_leak_or_an_unread_wire_is_noticed(evidence):
+def test_a_leak_or_an_unread_wire_is_noticed(evidence, failed):
     assert failed(replace(evidence, wire=evidence.wire + WORD.encode("utf-16-le"))) == {"identifiers"}
     assert failed(replace(evidence, wire=b"")) == {"identifiers"}
     evidence.places.log("station").write_text(f"Traceback: {WORD}")
@@ -106,7 +113,7 @@ def test_a_leak_or_an_unread_wire_is_noticed(evidence):
 
 
 @pytest.mark.parametrize(("megabytes", "handles", "noticed"), [(0, 0, False), (2, 0, True), (0, 1, True)])
-def test_steady_growth_is_noticed(evidence, megabytes, handles, noticed):
+def test_steady_growth_is_noticed(evidence, failed, megabytes, handles, noticed):
     samples = [Usage(400 + megabytes * visit, 30 + handles * visit) for visit in range(FEWEST_SAMPLES)]
     assert bool(failed(replace(evidence, usage={"station": samples}))) == noticed
 
@@ -128,12 +135,13 @@ def test_the_seed_fixes_the_plan():
 def test_a_running_process_follows_the_clock(tmp_path):
     clock = Clock(tmp_path / "clock")
     script = """import datetime, time
-print(datetime.date.today().year, flush=True)
+print(time.time(), flush=True)
 while datetime.datetime.now().year > 2020 or time.time() > 1.6e9: time.sleep(0.01)"""
     clock.jump(366 * 86_400)
+    before = clock.now().timestamp()
     with subprocess.Popen([sys.executable, "-c", script], env=clock.environment, stdout=subprocess.PIPE) as process:
         try:
-            assert int(process.stdout.readline()) == clock.now().year
+            assert before - 1 < float(process.stdout.readline()) < clock.now().timestamp() + 1
             clock.jump(-round(clock.now().timestamp() - 1e9))
             assert process.wait(60) == 0
         finally:
