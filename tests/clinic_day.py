@@ -9,6 +9,7 @@ from device import triage
 from device.grading import triage as triage_reading
 from device.reception import Delivery
 from device.settings import Settings
+from firmware_bridge import uptime
 from firmware_bridge.capture import Capture
 from models.iedss.regions import REGIONS
 from models.reading import Anatomy, Finding, Flag, Lesion, Reading
@@ -60,7 +61,7 @@ class Day(Desk):
         result = replace(result, eye=eye, frames=len(frames), bundle="ab12" * 16, bundle_version="1.0")
         now = self.clock().timestamp()
         graded = [(Capture(frames, eye=eye, patient_id=patient), result)]
-        return self.clinic.reception.record(Delivery(f"file {next(self._files)}", now, now), graded)[0]
+        return self.clinic.reception.record(Delivery(f"file {next(self._files)}", uptime.now(), now), graded)[0]
 
     def screened(self, patient, right=NORMAL, left=NORMAL, **details):
         """A finished visit, five minutes long."""

@@ -16,6 +16,7 @@ from device.grading import triage
 from device.home import Home
 from device.outbound.records import Diagnosis, EyeVerdict
 from device.reception import Delivery
+from firmware_bridge import uptime
 from firmware_bridge.capture import Capture
 from firmware_bridge.phantoms import oct as phantoms
 from models.reading import Finding, Flag, Reading
@@ -64,7 +65,7 @@ class Station:
         moment = self.clinic.cases.now().timestamp()
         result = replace(triage(reading, self.clinic.table()), frames=len(frames), eye=eye)
         graded = [(Capture(frames, eye=eye, patient_id=patient), result)]
-        return self.clinic.reception.record(Delivery(secrets.token_hex(32), moment, moment), graded)[0]
+        return self.clinic.reception.record(Delivery(secrets.token_hex(32), uptime.now(), moment), graded)[0]
 
     def visit(self, patient="p1", right=FLAGGED, left=NORMAL, consent=True, frames=None, **details):
         case = self.clinic.visits.open(patient, consent=consent, **details).id

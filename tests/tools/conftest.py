@@ -9,6 +9,7 @@ from device.home import Home
 from device.keys import random_id
 from device.reception import Delivery
 from device.visit import Verdict
+from firmware_bridge import uptime
 from firmware_bridge.capture import Capture
 from models.bundle import Bundle
 
@@ -30,7 +31,7 @@ class Site:
                 result = replace(triage(reading, clinic.table()), eye="R", bundle=self.bundle.hash)
                 now = clinic.cases.now().timestamp()
                 capture = Capture(frames, eye="R", patient_id=patient)
-                clinic.reception.record(Delivery(random_id(), now, now), [(capture, result)])
+                clinic.reception.record(Delivery(random_id(), uptime.now(), now), [(capture, result)])
             clinic.visits.close(case)
             if verdict:
                 judged = {"case": case, "revision": clinic.cases.get(case).revision, "diagnoses": {"R": verdict}}

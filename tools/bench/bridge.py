@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from firmware_bridge import uptime
 from firmware_bridge.decoder import Decoder
 from firmware_bridge.errors import UnreadableError
 from firmware_bridge.phantoms.oct import draw
@@ -100,11 +101,11 @@ def _latency(event: str, camera: Camera, spool: Spool, decoder: Decoder, detail:
         times = []
         for _ in range(7):
             camera.send(shot)
-            sent = time.time()
+            sent = uptime.now()
             if (arrival := spool.take(60)) is None:
                 raise ToolError(f"A {name} never arrived.")
             decoder.read(arrival.path)
-            times.append(time.time() - (arrival.origin.began if isinstance(camera, DicomCamera) else sent))
+            times.append(uptime.now() - (arrival.origin.began if isinstance(camera, DicomCamera) else sent))
             spool.finish(arrival)
         note = f"median of 7, slowest {max(times):.2f} s; {detail}"
         yield Measure(f"{event} to grading, {name}", statistics.median(times), "s", at_most=0.5, detail=note)

@@ -67,11 +67,11 @@ def import_files(paths: Paths, as_json: AsJson = False) -> None:
         from firmware_bridge.spool import Spool
 
         clinic, spool = Clinic(home), Spool(home.spool)
-        began = clinic.cases.now().timestamp()
+        received = clinic.cases.now().timestamp()
 
         def work(path: Path) -> list[Line]:
             try:
-                imported = import_file(path, began, clinic, spool, tools.decoder, tools.engine)
+                imported = import_file(path, received, clinic, spool, tools.decoder, tools.engine)
             except NotForGradingError as reason:
                 return [_skipped(path, reason)]
             return [result.line(str(path)) | {"stored": fate} for result, fate in imported]

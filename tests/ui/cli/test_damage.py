@@ -2,7 +2,6 @@
 
 import sqlite3
 import subprocess
-import time
 from contextlib import closing, contextmanager
 
 import pytest
@@ -14,6 +13,7 @@ from device.home import Home
 from device.service import RETRIAGE
 from device.settings import Storage
 from device.status import status, totals
+from firmware_bridge import uptime
 from firmware_bridge.phantoms import oct
 from firmware_bridge.spool import Origin, Spool
 from models.bundle import DEFAULT
@@ -71,7 +71,7 @@ def test_a_damaged_page_holds_new_captures_until_a_restore(home, scan, tmp_path)
 
     with station(home) as clinic, closing(Spool(home.spool)) as spool:
         until(lambda: "retriage restore" in (status(clinic, Storage()).activity.problem or ""))
-        spool.add(scan, Origin("import", scan.name, time.time()))
+        spool.add(scan, Origin("import", scan.name, uptime.now()))
         until(lambda: status(clinic, Storage()).waiting)
         assert "is damaged" in run("status").stdout
         assert totals(clinic)["captures"] == 0
