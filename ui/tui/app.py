@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.traceback import Traceback
-from textual import work
+from textual import events, work
 from textual.app import App, SystemCommand
 from textual.screen import Screen
 
@@ -19,6 +19,7 @@ from device.clinic import Clinic
 from device.home import Home
 from ui.tui.commands import COMMANDS
 from ui.tui.desk import FAILURES, Desk, View
+from ui.tui.keyboard import Keyboard
 from ui.tui.screens.alarm import Alarm
 from ui.tui.screens.backup import Backup
 from ui.tui.screens.export import Export
@@ -54,6 +55,7 @@ class RetriageApp(App[None]):
         self.desk = Desk(Clinic(Home(home), now))
         self.desk.clinic.visits.doubt_open_visit(now().timestamp())
         self._first, self._hint = MainScreen.Loaded(self.desk.board(View()), self.desk.health()), hint
+        self.keyboard = Keyboard(self, super().on_event)
         self._start_station = start_station
         self._next_start = 0.0
         self._alarm: Alarm | None = None
@@ -65,7 +67,14 @@ class RetriageApp(App[None]):
         self.main = MainScreen(self.desk, self._first, self._hint)
         return self.main
 
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self.keyboard.put(event)
+        else:
+            await super().on_event(event)
+
     def on_mount(self) -> None:
+        self.run_worker(self.keyboard.run(), group="keyboard")
         if not self.is_headless:
             gc.freeze()  # a full collection would walk every imported module, and hold up a key for 100 ms
         if self._setting_up:

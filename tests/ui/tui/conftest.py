@@ -30,8 +30,13 @@ class Terminal:
 
     async def press(self, *keys):
         for key in keys:
+            await self.burst(key)
+
+    async def burst(self, *keys):
+        """With no pause between them, as a slow link delivers them."""
+        for key in keys:
             self.app.post_message(events.Key(key, " " if key == "space" else None))
-            await self._drain()
+        await self._drain()
 
     async def type(self, text, *then):
         """All at once, as a scanner does."""
@@ -56,11 +61,12 @@ class Terminal:
     async def back(self):
         """Wait until the main screen is on top, and shows what the store holds."""
         main = self.app.main
-        await self.until(lambda: self.app.screen is main and not any(w.group == "writes" for w in self.app.workers))
         version = self.app.desk.clinic.cases.changes
         await self.until(
             lambda: (
-                main.board is self.app.desk._boards.get(main.view.tab)
+                self.app.screen is main
+                and not any(worker.group == "writes" for worker in self.app.workers)
+                and main.board is self.app.desk._boards.get(main.view.tab)
                 and main.board.view == main.view
                 and self.app.desk._version[0] == version()
             )
@@ -75,13 +81,8 @@ class Terminal:
     async def command(self, words):
         await self.press("ctrl+p")
         await self.sees("Search for commands")
-        await self.type(words)
         palette = self.app.screen
-        options = palette.query_one("CommandList")
-        await self.until(
-            lambda: options.highlighted == 0 and words in str(options.get_option_at_index(0).prompt).lower()
-        )
-        await self.press("enter")
+        await self.type(words, "enter")
         await self.until(lambda: self.app.screen is not palette)
 
     async def still(self):
@@ -94,7 +95,7 @@ class Terminal:
         return before
 
     async def _drain(self):
-        while self.app.message_queue_size and self.app.return_code is None:
+        while (self.app.message_queue_size or self.app.keyboard.unanswered) and self.app.return_code is None:
             await asyncio.sleep(0.001)
         await self._pilot._wait_for_screen(PATIENCE)
 

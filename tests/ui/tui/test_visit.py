@@ -56,6 +56,16 @@ async def test_details_are_saved_as_typed_and_a_mistake_is_named(day, terminal):
     assert day.of("[RED]1").intake.name == name
 
 
+async def test_keys_that_arrive_together_act_in_order(day, terminal):
+    async with terminal() as screen:
+        await screen.type("A", "enter")
+        await screen.sees("Ask whether")
+        await screen.burst(*["down"] * 4, "space", *["down"] * 3, *"Anx", "backspace", "n", "down", *"555", "enter")
+        await screen.back()
+    intake = day.of("A").intake
+    assert (list(intake.symptoms), intake.name, intake.contact) == (["distortion"], "Ann", "555")
+
+
 def test_no_command_has_a_key_that_a_scanner_types():
     assert {command.key for command in COMMANDS if len(command.key) == 1} == {"?"}
 
