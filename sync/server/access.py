@@ -57,6 +57,7 @@ def enrol(centre: Centre, application: Application) -> Welcome:
         unused = this & invites.c.token_hash.is_(None) & (invites.c.expires > now())
         site = db.scalar(invites.update().where(unused).values(token_hash=token_hash).returning(invites.c.site))
         if site is not None:
+            centre.safe.revoke(_hash(application.code))
             values = {
                 "id": random_id(),
                 "site": site,

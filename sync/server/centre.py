@@ -86,11 +86,7 @@ class Centre:
 
     def replace_signing_key(self) -> None:
         with self.write() as db:
-            public = self.safe.new_signing_key()
-            db.execute(tables.secrets.update().filter_by(name="public key").values(value=public))
-            db.execute(tables.releases.delete())
-            db.execute(tables.release_chunks.delete())
-            record(db, "administrator", "replaced the signing key")
+            self._replace_signing_key(db)
 
     def scrub(self) -> None:
         """SQLite zeroes deleted rows in the database, but they linger in its log until this."""
@@ -101,15 +97,27 @@ class Centre:
     def close(self) -> None:
         self.engine.dispose()
 
+    def _replace_signing_key(self, db: Connection) -> None:
+        self.safe.revoke(_secret(db, "public key").hex())
+        db.execute(tables.secrets.update().filter_by(name="public key").values(value=self.safe.new_signing_key()))
+        db.execute(tables.releases.delete())
+        db.execute(tables.release_chunks.delete())
+        record(db, "administrator", "replaced the signing key")
+
     def _revoke_again(self, db: Connection) -> None:
-        """A restored database may be from before a station or a password was shut out."""
-        devices, reviewers = tables.devices, tables.reviewers
+        """A restored database may be from before a code was used, or a station, password or key was shut out."""
+        devices, invites, reviewers = tables.devices, tables.invites, tables.reviewers
+        unused = select(invites.c.code_hash).where(invites.c.token_hash.is_(None))
+        for code in filter(self.safe.is_revoked, db.scalars(unused).all()):
+            db.execute(invites.delete().filter_by(code_hash=code))
         for token in filter(
             self.safe.is_revoked, db.scalars(select(devices.c.token_hash).where(~devices.c.revoked)).all()
         ):
             db.execute(devices.update().filter_by(token_hash=token).values(revoked=True))
         for password in filter(self.safe.is_revoked, db.scalars(select(reviewers.c.password_hash)).all()):
             db.execute(reviewers.delete().filter_by(password_hash=password))
+        if self.safe.is_revoked(_secret(db, "public key").hex()):
+            self._replace_signing_key(db)
 
     def _migrate(self, db: Connection) -> None:
         if not self._sqlite:

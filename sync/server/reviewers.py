@@ -13,7 +13,7 @@ from sync.envelopes import sha256
 from sync.errors import AccessError, SyncError, ThrottledError
 from sync.server.access import fold, random_code, tidy
 from sync.server.centre import Centre, now, record
-from sync.server.tables import attempts, reviewers, sessions
+from sync.server.tables import attempts, invites, reviewers, sessions
 
 SESSION = timedelta(hours=12)
 WINDOW = timedelta(minutes=15)
@@ -43,6 +43,18 @@ def remove(centre: Centre, name: str) -> None:
         if not _shut_out(centre, db, name):
             raise SyncError(f"There is no reviewer called {name}.")
         record(db, "administrator", "removed", name)
+
+
+def reset_access(centre: Centre) -> list[str]:
+    """Cancel every unused code and remove every reviewer. Returns the reviewers' names."""
+    with centre.write() as db:
+        for code in db.scalars(invites.delete().where(invites.c.token_hash.is_(None)).returning(invites.c.code_hash)):
+            centre.safe.revoke(code)
+        names = list(db.scalars(select(reviewers.c.name).order_by(reviewers.c.folded)))
+        for name in names:
+            _shut_out(centre, db, name)
+        record(db, "administrator", "removed every reviewer and unused code")
+    return names
 
 
 def exist(centre: Centre) -> bool:

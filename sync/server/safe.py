@@ -32,7 +32,7 @@ class Safe:
         return key
 
     def revoke(self, credential: str) -> None:
-        """`credential` is the stored hash of a token or a password."""
+        """`credential` is the stored hash of a token, a code or a password, or a public key."""
         self._write(self._revoked_path(credential), b"")
 
     def is_revoked(self, credential: str) -> bool:

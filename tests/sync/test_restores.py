@@ -1,9 +1,12 @@
 """Either end goes back to a backup, and nothing is lost."""
 
+import shutil
+
 import pytest
 
 from device import backup
 from device.erasure import erase_patient
+from sync import station
 from sync.errors import AccessError
 from sync.link import Link
 from sync.server import access, reviewers
@@ -140,3 +143,41 @@ def test_a_restored_centre_keeps_out_whoever_was_shut_out_since(site, server):
     assert server.send(other).site == "Other clinic"
     with Browser(server) as browser:
         assert [browser.log_in(*pair).status_code for pair in passwords.items()] == [403, 403, 303]
+
+
+def test_a_restored_centre_refuses_a_code_that_was_used_since(server, tmp_path):
+    used, unused = server.invite("Hill"), server.invite("Hill")
+    first, second = Station(tmp_path / "a").home, Station(tmp_path / "b").home
+    server.back_up()
+    station.enrol(first, server.url, used)
+    server.restore()
+    for home in (first, second):
+        with pytest.raises(AccessError, match="used or expired"):
+            station.enrol(home, server.url, used)
+    assert station.enrol(second, server.url, unused) == "Hill"
+
+
+def test_a_restored_centre_does_not_go_back_to_a_stolen_signing_key(server):
+    stolen = server.centre.public_key
+    server.back_up()
+    server.centre.replace_signing_key()
+    server.restore()
+    public = server.centre.public_key
+    assert public != stolen
+    assert server.centre.safe.signing_key(public).public_key().public_bytes_raw().hex() == public
+
+
+def test_resetting_access_makes_up_for_lost_marks_and_leaves_stations_in(site, server, tmp_path):
+    code, password = server.invite("Hill"), server.add_reviewer("Removed")
+    server.back_up()
+    station.enrol(Station(tmp_path / "a").home, server.url, code)
+    reviewers.remove(server.centre, "Removed")
+    shutil.rmtree(server.centre.safe.folder / "revoked")
+    server.restore()
+    assert reviewers.reset_access(server.centre) == ["Removed"]
+    with pytest.raises(AccessError):
+        station.enrol(Station(tmp_path / "b").home, server.url, code)
+    with Browser(server) as browser:
+        assert browser.log_in("Removed", password).status_code == 403
+    site.visit(consent=False)
+    assert site.sync().sent

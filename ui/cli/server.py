@@ -126,6 +126,18 @@ def remove_reviewer(name: str, database: Database = None) -> None:
 
 
 @server.command()
+def reset_access(database: Database = None) -> None:
+    """Cancel every unused code and remove every reviewer: for a restore that lost the `revoked` folder."""
+    typer.confirm("No reviewer can log in until added again. Go on?", abort=True)
+    centre = _centre(database)
+    from sync.server import reviewers
+
+    for name in reviewers.reset_access(centre):
+        typer.echo(f"Removed {name}.")
+    typer.echo("Cancelled the unused codes. Now check `retriage server devices`, and revoke any that must stay out.")
+
+
+@server.command()
 def certificate(hosts: Annotated[list[str], typer.Argument(help="The names or addresses that stations use.")]) -> None:
     """Make or renew a TLS certificate from the centre's own private authority."""
     _url(None)  # names the extra, if that is missing
