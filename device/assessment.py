@@ -47,7 +47,7 @@ def assess(visit: Visit, table: Table, today: date) -> Assessment:
 
     todo = tuple(_todo(visit, eyes))
     level = highest(cause.urgency for cause in causes)
-    complete = bool(results) and not todo and all(state.state == "graded" for state in eyes.values())
+    complete = bool(eyes) and not todo and all(state.state == "graded" for state in eyes.values())
     settled = fallback is None or review == "answered"
     urgency = level if rank(level) > 0 or (complete and settled) else None
     headline, action = _words(visit, urgency, todo, fallback if review == "waiting" else None, due)
@@ -205,7 +205,7 @@ def _words(
     headline = {None: "NOT CLEARED", "observation": "NO REFERRAL"}.get(urgency) or str(urgency).upper()
     steps = [f"{ACTIONS[urgency]}."] if urgency else list(todo[:1])
     if visit.intake is None:
-        return headline, " ".join(["Find whose capture this is.", *(steps if urgency != "observation" else [])])
+        return headline, " ".join(["Find whose capture this is.", *steps])
     if possible == "emergency" != urgency:
         steps.insert(0, "An emergency is not ruled out: phone the hospital for advice today.")
     elif possible and due and rank(possible) > rank(urgency):

@@ -156,6 +156,11 @@ def test_an_emergency_never_waits_for_the_link(desk):
     assert possible.alarm
 
 
+def test_one_normal_capture_with_no_patient_clears_nobody(desk):
+    assessment = desk.clinic.cases.get(desk.send().id).assessment
+    assert (assessment.headline, assessment.action) == ("NOT CLEARED", "Find whose capture this is.")
+
+
 def test_a_flagged_capture_in_the_tray_is_not_cleared(desk):
     assessment = desk[desk.send(maybe="AMD")].assessment
     assert (assessment.cleared, assessment.headline) == (False, "NOT CLEARED")
