@@ -44,7 +44,6 @@ def read_answers(home: Home, path: Path) -> Report:
         replies = [Reply.model_validate_json(unpack(body)) for _, body in parcel.read(path, welcome.parcel_key)]
         for reply in replies:
             bookkeeping.settle(clinic, reply, report)
-            report.sent += len(reply.stored)
     return report
 
 

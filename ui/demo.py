@@ -202,7 +202,7 @@ def _paired(folder: Path) -> list[Patient]:
 
 def _open_centre(folder: Path, home: Home, stack: ExitStack) -> "LocalCentre | None":
     if not all(map(find_spec, ("fastapi", "sqlalchemy"))):
-        print("No centre, and so no verdicts: that takes `pip install 'retriage[server]'`.")
+        print("No centre, and so no verdicts: that takes `pip install '.[server]'` in the project's folder.")
         return None
     from sync.server.local import LocalCentre
 

@@ -14,7 +14,8 @@ CIRCLE = 2
 def require_eyepy(form: str) -> None:
     if find_spec("eyepy") is None:
         raise UnreadableError(
-            f"Heidelberg {form} files need an extra: pip install 'retriage[heidelberg]'. Or export DICOM or XML."
+            f"Heidelberg {form} files need an extra. In the project's folder, run pip install '.[heidelberg]'. "
+            "Or export DICOM or XML."
         )
 
 

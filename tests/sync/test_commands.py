@@ -89,7 +89,7 @@ def test_a_site_with_no_link_enrols_syncs_and_updates_by_file(run, home, tmp_pat
     enqueue(clinic := Station(home).clinic, 2)
     run("sync", "--to", "results")
     run("server", "receive", "results", "answers")
-    run("sync", "--from", "answers")
+    assert "Received 0 verdicts; 0 still queued." in run("sync", "--from", "answers").output
     assert clinic.outbox.queued() == 0
 
     bundle = toy(tmp_path / "new", "v2")

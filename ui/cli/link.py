@@ -49,7 +49,9 @@ def sync(
     if retry:
         outbox.retry_rejected()
     if source:
-        typer.echo(courier.read_answers(home, source))
+        report = courier.read_answers(home, source)
+        verdicts = f"Received {count(report.verdicts, 'verdict')}; {outbox.queued()} still queued."
+        typer.echo(" ".join([verdicts, *dict.fromkeys(report.notes)]))
     if to:
         report = courier.write_results(home, to)
         written = f"{count(report.sent, 'record')} and {count(report.images, 'image')}"

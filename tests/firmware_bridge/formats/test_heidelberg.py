@@ -79,7 +79,7 @@ def test_circle_scans_are_not_graded(read, content):
 
 def test_without_the_extra_the_message_names_it(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "eyepy", None)
-    with pytest.raises(UnreadableError, match=r"retriage\[heidelberg\]"):
+    with pytest.raises(UnreadableError, match=r"\.\[heidelberg\]"):
         read(vol(RIGHT))
 
 

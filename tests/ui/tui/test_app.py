@@ -26,7 +26,6 @@ async def test_the_first_run_needs_no_file_editing(day, terminal, tmp_path):
             await screen.sees("Fill this in first")
             await screen.type("The clinician", "enter")
             await screen.sees("3 of 4")
-            await screen.press("enter")
             await screen.type(str(tmp_path / "exports"), "enter")
             await screen.sees("Correct it")
             await screen.press(*["backspace"] * len("/exports"), "enter")

@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from textual import work
+from textual import events, work
 from textual.app import ComposeResult
 
 from device.errors import DeviceError
@@ -45,6 +45,11 @@ class CameraStep(Step):
 
     def on_mount(self) -> None:
         self.on_pick_changed()
+
+    def on_key(self, event: events.Key) -> None:
+        """The forms before this one take typing at once, so it must not vanish on the route's line."""
+        if event.is_printable and event.key != "space" and self.focused is self._route and (box := self.focus_next()):
+            box.post_message(events.Key(event.key, event.character))
 
     def on_pick_changed(self) -> None:
         route = self._route.value
