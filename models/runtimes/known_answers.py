@@ -15,6 +15,8 @@ TOLERANCE = 0.2
 """Error relative to the spread of the right answer. Runtimes round INT8 differently; a faulty one is near 1."""
 WIDER = {"heat": 0.5}
 """INT8 clips the peaks of LayerCAM's gradients, and a backend with float activations rightly does not."""
+OUTLINED = "maps"
+"""Its first map is the optic disc: so few pixels that it can lose most of them while the whole is 5% off."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class KnownAnswer:
         answers = graph(self.inputs)
         for name, expected in self.outputs.items():
             error = np.linalg.norm(answers[name] - expected) / np.linalg.norm(expected - expected.mean())
+            if name == OUTLINED:
+                area, right = (np.count_nonzero(maps[:, 0] > 0) for maps in (answers[name], expected))
+                error = np.maximum(error, abs(area - right) / max(right, 1))
             if not error <= WIDER.get(name, TOLERANCE):  # also true of NaN
                 raise BackendError(f"it gave a wrong answer to a known input ({error:.0%} off)")
 

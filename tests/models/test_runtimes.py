@@ -40,6 +40,16 @@ def test_a_processor_with_only_avx2_gives_the_known_answers_and_the_same_disc():
     assert capped == pytest.approx(reference, rel=0.03)
 
 
+def test_a_shrunken_disc_fails_the_known_answer_though_the_rest_is_right():
+    known = KnownAnswer.of(Bundle.open(), "iedss/unet.onnx")
+    maps = known.outputs["maps"].copy()
+    known.check(lambda inputs: {"maps": maps})
+    disc = maps[0, 0]
+    disc[disc > 0] -= np.median(disc[disc > 0])
+    with pytest.raises(BackendError, match="wrong answer"):
+        known.check(lambda inputs: {"maps": maps})
+
+
 @pytest.fixture
 def accelerator(monkeypatch):
     """A second backend, quicker than any real one, that answers as the test tells it to."""
