@@ -1,6 +1,7 @@
 """Fit everything that lies between the OCT embedding and a reading, for `train` and for a site's `adapt`."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -152,7 +153,9 @@ def refit(bundle: Bundle, cases: Sequence[Case], out: Path) -> Part:
     if len(set(site.patients)) < 6:
         raise ToolError("Adapting needs labelled OCT scans of at least 6 patients.")
     folds = StratifiedGroupKFold(3, shuffle=True, random_state=0).split(site.labels, site.labels, site.patients)
-    teach, check = (site[rows] for rows in next(folds))
+    with warnings.catch_warnings():  # a rare class need not be in every fold
+        warnings.filterwarnings("ignore", "The least populated class")
+        teach, check = (site[rows] for rows in next(folds))
     teach = teach[np.isin(teach.labels, OCT_CLASSES)]
 
     trained = [*old.thresholds.trained, *sorted(set(teach.labels.tolist()) - set(old.thresholds.trained))]
