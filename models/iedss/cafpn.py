@@ -79,7 +79,7 @@ def detect(located: Located, graph: Graph, types: Sequence[str]) -> list[Detecti
     if located.field == "fundus":
         found = scan(photo, photo.whole(SPAN), graph, types).detections(types)
     else:
-        scale, side = SPAN / located.pole.frame.size[0] * located.pole.frame.scale, FINE_PATCHES * CORE
+        scale, side = SPAN / located.pole_span, FINE_PATCHES * CORE
         middle = Window.around(located.fovea, side / scale, side)
         found = scan(photo, middle, graph, types).detections(types)
         outer = scan(photo, _covering(photo, scale / 2), graph, types).detections(types)

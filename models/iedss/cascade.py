@@ -7,7 +7,7 @@ from functools import cache
 from models.arrays import Floats, Pixels
 from models.bundle import Bundle
 from models.codes import OTHER
-from models.iedss import cafpn, disc_classifier, lesion_atlas, preliminary_screen, quality, regions, unet
+from models.iedss import cafpn, close_ups, disc_classifier, lesion_atlas, preliminary_screen, quality, regions, unet
 from models.iedss.decision import Decider
 from models.iedss.features import Features
 from models.iedss.gate import Field
@@ -41,6 +41,9 @@ class Stages:
         wide: Graph = lambda inputs: self.graph(unet.WIDE_GRAPH)(inputs)  # noqa: E731
         return Localiser(self.graph(unet.GRAPH), wide, self.fovea).locate(photo, field)
 
+    def detect(self, located: Located) -> list[cafpn.Detection]:
+        return cafpn.detect(located, self.graph(cafpn.GRAPH), self.lesion_types)
+
     def measure(self, photo: Photo, field: Field) -> Measured:
         located = self.locate(photo, field)
         parts: dict[str, Floats | float] = {"image": self._screen(located.pole), "detail": quality.detail(located.pole)}
@@ -48,11 +51,11 @@ class Stages:
             parts |= {"periphery": self._screen(located.retina), "wide": 1}
         if not (located.disc and (anatomy := located.anatomy)):
             return Measured(located, (), Features.of(**parts))
-        found = cafpn.detect(located, self.graph(cafpn.GRAPH), self.lesion_types)
+        found = self.detect(located)
         lesions = lesion_atlas.lesions(found, anatomy)
+        parts |= {name: self._embed(disc_classifier.GRAPH, v) for name, v in close_ups.views(located, found).items()}
         features = Features.of(
             **parts,
-            disc=self._embed(disc_classifier.GRAPH, disc_classifier.view(located.retina, located.disc)),
             atlas=lesion_atlas.geostatistics(lesions),
             burden=lesion_atlas.burden(found, anatomy),
             cup_to_disc=located.disc.cup_to_disc,

@@ -1,4 +1,4 @@
-"""The second ResNeXt-50, which sees only the disc and the nerve fibres around it: normal, ODE, OA or SG."""
+"""The second ResNeXt-50, on the disc and the nerve fibres around it: normal, ODE, OA or SG."""
 
 from models.arrays import Pixels
 from models.iedss.unet import Disc

@@ -13,7 +13,9 @@ EMBEDDING = 512
 SIZES = {
     "image": EMBEDDING,  # the preliminary screen, on the posterior pole
     "periphery": EMBEDDING,  # the same network on the whole of an ultra-wide photo; otherwise 0
-    "disc": EMBEDDING,
+    "disc": EMBEDDING,  # the second ResNeXt, on each close-up
+    "macula": EMBEDDING,
+    "suspects": EMBEDDING,
     "atlas": (len(REGIONS) - 1) * len(TYPES),
     "burden": len(TYPES) * (len(SCORE_STEPS) + 2),
     "cup_to_disc": 1,

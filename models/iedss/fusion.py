@@ -8,6 +8,7 @@ import numpy as np
 
 from models.arrays import Floats
 from models.codes import PHOTO_CLASSES, QUALIFIERS
+from models.iedss import close_ups
 from models.iedss.adaboost_svm import DISEASES, AdaBoostSvm
 from models.iedss.features import Features
 from models.linear import linear
@@ -16,7 +17,7 @@ HEADS = "iedss/heads.npz"
 GRADES = QUALIFIERS["DR"]
 TARGETS = (*PHOTO_CLASSES, *GRADES[1:])
 """Each disease, then whether DR has reached each grade beyond mild."""
-LINEAR = ("image", "periphery", "disc", "burden", "cup_to_disc")
+LINEAR = ("image", "periphery", *close_ups.NAMES, "burden", "cup_to_disc")
 SOURCES = (*LINEAR, "svm", "adaboost")
 
 
@@ -35,20 +36,20 @@ class Heads:
     def of(cls, arrays: Mapping[str, Any]) -> "Heads":
         atlas = AdaBoostSvm(*(arrays[f"atlas.{field.name}"] for field in fields(AdaBoostSvm)))
         heads = {name: arrays[f"linear.{name}"] for name in LINEAR}
-        return cls(heads, atlas, arrays["weights"], arrays["centre"], arrays["whitening"])
+        return cls(heads, atlas, arrays["weights"], arrays["centre"], arrays["whitening"].astype(np.float32))
 
     def arrays(self) -> dict[str, Any]:
         arrays = {"weights": self.weights, "centre": self.centre, "whitening": self.whitening}
         arrays |= {f"linear.{name}": head for name, head in self.linear.items()}
         arrays |= {f"atlas.{name}": array for name, array in vars(self.atlas).items()}
-        return {name: array.astype(np.float32) for name, array in arrays.items()}
+        return {name: array.astype(np.float16 if name == "whitening" else np.float32) for name, array in arrays.items()}
 
     def opinions(self, photos: Features) -> Floats:
         """Photos x targets x sources."""
         said = {name: linear(head, photos[name]) for name, head in self.linear.items()}
         said["periphery"] = said["periphery"] * photos["wide"]
-        # With no disc there is no crop, and the whole photo's opinion stands in.
-        said["disc"] = np.where((photos["located"] > 0) | (said["disc"] == 0), said["disc"], said["image"])
+        for name in close_ups.NAMES:  # with no disc there are none, and the whole photo's opinion stands in
+            said[name] = np.where((photos["located"] > 0) | (said[name] == 0), said[name], said["image"])
         said["cup_to_disc"] = np.where(photos["located"] > 0, said["cup_to_disc"], 0)
         for name in ("svm", "adaboost"):
             said[name] = np.zeros_like(said["image"])

@@ -32,6 +32,11 @@ class Located:
     """Nothing in the photo looks like a fovea, so it was placed by the disc alone."""
 
     @property
+    def pole_span(self) -> float:
+        """Pixels of the photo across 45 degrees."""
+        return self.pole.span if self.field == "fundus" else self.pole.frame.size[0] / self.pole.frame.scale
+
+    @property
     def anatomy(self) -> Anatomy | None:
         if not (self.disc and self.fovea):
             return None

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from models.arrays import Floats
 from models.codes import OTHER
-from models.iedss import disc_classifier
+from models.iedss import close_ups, disc_classifier
 from models.iedss.adaboost_svm import DISEASES
 from models.iedss.features import SIZES
 from models.iedss.fusion import GRADES, LINEAR, SOURCES, TARGETS, Heads
@@ -20,7 +20,9 @@ from tools.fitting.iedss.cases import Labelled, Rows
 SUBJECTS = {
     "image": TARGETS,
     "periphery": TARGETS,
-    "disc": disc_classifier.CLASSES,
+    "disc": (*disc_classifier.CLASSES, "RMO", "CRVO", OTHER),
+    "macula": ("EMM", "AMD", "MH", "CSCR", "RMO", "DR", OTHER, *GRADES[1:]),
+    "suspects": ("DR", "AMD", "CRVO", "BRVO", OTHER, *GRADES[1:]),
     "burden": ("DR", "AMD", "CRVO", "BRVO", OTHER, *GRADES[1:]),
     "cup_to_disc": ("SG",),
 }
@@ -31,6 +33,7 @@ VARIANTS = {
     "image only": ("image", "periphery"),
     "atlas, SVM": ("svm",),
     "atlas, AdaBoost-SVM": ("adaboost",),
+    "image and close-ups": ("image", "periphery", *close_ups.NAMES),
     "fused": (*LINEAR, "adaboost"),
 }
 OWN_CALIBRATION_CASES = 15
@@ -108,7 +111,7 @@ def _weights(opinions: Floats, truth: Floats, rows: Rows, variant: Sequence[str]
     for (_, heard_by_all), columns in pools.items():
         if heard_by_all and rows.any():
             inputs = opinions[rows][:, columns][..., heard_by_all].reshape(-1, len(heard_by_all))
-            trusted = np.isin(np.take(SOURCES, heard_by_all), ("image", "disc"))
+            trusted = np.isin(np.take(SOURCES, heard_by_all), ("image", *close_ups.NAMES))
             start = np.append(trusted / max(trusted.sum(), 1), 0)[None]
             fitted = logistic.fit(inputs, truth[rows][:, columns].reshape(-1, 1), start, 1.0, non_negative=True)
             weights[np.ix_(columns, [*heard_by_all, len(SOURCES)])] = fitted

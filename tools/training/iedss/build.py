@@ -44,7 +44,7 @@ def train(
     build = Build(photos, out, run, steps_scale, seed, start_from)
     build.localiser()
     lesion_types = build.detector()
-    build.disc_classifier(build.preliminary_screen())
+    build.disc_classifier(build.preliminary_screen(), lesion_types)
     return build.heads(lesion_types)
 
 
@@ -96,13 +96,14 @@ class Build:
         graphs.save(network, {preliminary_screen.GRAPH: preliminary_screen.SIDE}, ["embedding"], seen.views, self.out)
         return network
 
-    def disc_classifier(self, screening: ResNeXt) -> None:
-        """It starts from the preliminary screen, which has seen discs at about this scale."""
-        seen, val = (discs.labelled(self.examples, split, self.stages, self.run) for split in ("train", "val"))
+    def disc_classifier(self, screening: ResNeXt, lesion_types: Sequence[str]) -> None:
+        """It starts from the preliminary screen, which has seen retinas at about this scale."""
+        stages = replace(self.stages, lesion_types=lesion_types)
+        seen, val = (discs.labelled(self.examples, split, stages, self.run) for split in ("train", "val"))
         if self.start_from and not seen.views:
             return self._keep(disc_classifier.GRAPH)
         if not seen.views:
-            raise ToolError("No `train` photo with a visible disc was assessed for SG, OA or ODE. Add some.")
+            raise ToolError("No labelled `train` photo has a visible disc. Add some.")
         network = self._start(copy.deepcopy(screening), disc_classifier.GRAPH)
         network = discs.train(network, seen, val, self._schedule(discs.STEPS), self.run)
         return graphs.save(network, {disc_classifier.GRAPH: disc_classifier.SIDE}, ["embedding"], seen.views, self.out)

@@ -55,11 +55,14 @@ def save(
 
 
 def compact_answer(graph: Path) -> None:
-    """Whole maps of float32 would take megabytes. With the digits of float16 they compress to half."""
+    """Whole maps of float32 would take megabytes. Rounded to about a fiftieth of their spread, they compress well."""
     file = graph.with_suffix(".known.npz")
     with np.load(file) as stored:
-        rounded = {name: array.astype(np.float16).astype(np.float32) for name, array in stored.items()}
-    np.savez_compressed(file, allow_pickle=False, **rounded)
+        arrays = dict(stored)
+    for name in (name for name in arrays if name.startswith("output.")):
+        step = 2 ** np.floor(np.log2(arrays[name].std() / 32))
+        arrays[name] = ((arrays[name] / step).round() * step).astype(np.float32)
+    np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
 def fold(network: nn.Module) -> nn.Module:

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from models.arrays import Pixels
 from models.iedss import preliminary_screen
 from models.iedss.cascade import Stages
 from models.iedss.disc_classifier import CLASSES as DISC_CLASSES
@@ -12,7 +15,7 @@ from tools.dataset import Example
 from tools.fitting.iedss.cases import targets, teaching
 from tools.training import loop
 from tools.training.iedss.cache import Arrays, prepared, read_rgb
-from tools.training.iedss.resnext import Labelled, ResNeXt, fine_tune
+from tools.training.iedss.resnext import Labelled, ResNeXt, cropped, fine_tune
 
 STEPS = 800
 BATCH = 12
@@ -20,7 +23,10 @@ CROP = 352
 
 
 def train(network: ResNeXt, seen: Labelled, val: Labelled, schedule: loop.Schedule, run: Path) -> ResNeXt:
-    return fine_tune(network, seen, val, CROP, BATCH, schedule, run / "preliminary_screen.pt")
+    def varied(index: int, random: np.random.Generator) -> Pixels:
+        return cropped(seen.views[index], CROP, random)
+
+    return fine_tune(network, seen, val, varied, BATCH, schedule, run / "preliminary_screen.pt")
 
 
 def labelled(examples: Sequence[Example], split: str, stages: Stages, run: Path) -> Labelled:

@@ -1,6 +1,6 @@
 """ResNeXt-50, as both the preliminary screen and the disc classifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,23 +90,31 @@ class Labelled:
     names: Sequence[str]
 
 
+def cropped(view: Pixels, side: int, random: np.random.Generator) -> Pixels:
+    x, y = len(view) * (0.5 + random.uniform(-0.06, 0.06, 2))
+    return warp(view, placement((x, y), side, random.uniform(0.88, 1.1), 20, random), side)
+
+
 def fine_tune(
-    backbone: ResNeXt, train: Labelled, val: Labelled, crop: int, size: int, schedule: loop.Schedule, checkpoint: Path
+    backbone: ResNeXt,
+    train: Labelled,
+    val: Labelled,
+    varied: Callable[[int, np.random.Generator], Pixels],
+    size: int,
+    schedule: loop.Schedule,
+    checkpoint: Path,
 ) -> ResNeXt:
-    """Train on batches of `size` random crops, `crop` pixels square, with a multi-label head that is then dropped."""
+    """Train on batches of `size`, with a multi-label head that is then dropped. `varied` draws a view by its index."""
     present = np.nan_to_num(train.targets)
     rarity = (present * (len(present) / (present.sum(0) + 10)) ** 0.5).max(1) / 2
     chances = np.clip(rarity, 1, 4).astype(float)
     chances /= chances.sum()
-    network = Classifier(backbone, chances @ present).to(memory_format=torch.channels_last)
-
-    def augmented(view: Pixels, random: np.random.Generator) -> Floats:
-        x, y = len(view) * (0.5 + random.uniform(-0.06, 0.06, 2))
-        return recolour(warp(view, placement((x, y), crop, random.uniform(0.88, 1.1), 20, random), crop), random)
+    prevalence = chances @ present / (chances @ ~np.isnan(train.targets) + 1e-9)
+    network = Classifier(backbone, prevalence).to(memory_format=torch.channels_last)
 
     def losses(random: np.random.Generator, device: torch.device) -> Iterator[Tensor]:
         chosen = random.choice(len(chances), size, p=chances)
-        logits = network(batch([augmented(train.views[index], random) for index in chosen], device))
+        logits = network(batch([recolour(varied(index, random), random) for index in chosen], device))
         truth = torch.from_numpy(train.targets[chosen]).to(device)
         known = ~truth.isnan()
         yield functional.binary_cross_entropy_with_logits(logits[known], truth[known], reduction="sum") / size
