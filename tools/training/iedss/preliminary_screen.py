@@ -17,7 +17,7 @@ from tools.training import loop
 from tools.training.iedss.cache import Arrays, prepared, read_rgb
 from tools.training.iedss.resnext import Labelled, ResNeXt, cropped, fine_tune
 
-STEPS = 800
+STEPS = 1300
 BATCH = 12
 CROP = 352
 
