@@ -39,7 +39,7 @@ class KnownAnswer:
         for name, expected in self.outputs.items():
             error = np.linalg.norm(answers[name] - expected) / np.linalg.norm(expected - expected.mean())
             if name == OUTLINED:
-                area, right = (np.count_nonzero(maps[:, 0] > 0) for maps in (answers[name], expected))
+                area, right = (int((maps[:, 0] > 0).sum()) for maps in (answers[name], expected))
                 error = np.maximum(error, abs(area - right) / max(right, 1))
             if not error <= WIDER.get(name, TOLERANCE):  # also true of NaN
                 raise BackendError(f"it gave a wrong answer to a known input ({error:.0%} off)")

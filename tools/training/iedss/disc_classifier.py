@@ -26,7 +26,7 @@ QUESTIONS = [(name, code) for name in close_ups.NAMES for code in SUBJECTS[name]
 
 
 def train(network: ResNeXt, seen: Labelled, val: Labelled, schedule: loop.Schedule, run: Path) -> ResNeXt:
-    tiled = ~np.isnan(seen.targets[:, [name == "suspects" for name, _ in QUESTIONS]]).all(1)
+    tiled = np.isfinite(seen.targets) @ np.array([name == "suspects" for name, _ in QUESTIONS])
 
     def varied(index: int, random: np.random.Generator) -> Pixels:
         return _shuffled(seen.views[index], random) if tiled[index] else cropped(seen.views[index], CROP, random)
@@ -56,5 +56,5 @@ def _shuffled(mosaic: Pixels, random: np.random.Generator) -> Pixels:
     across = len(mosaic) // TILE
     tiles = mosaic.reshape(across, TILE, across, TILE, 2).swapaxes(1, 2).reshape(-1, TILE, TILE, 2)
     kept = np.argsort(np.arange(len(tiles)) + random.normal(0, 3, len(tiles)))[: (CROP // TILE) ** 2]
-    turned = [np.rot90(tiles[i], random.integers(4))[:: random.choice([-1, 1])] for i in random.permutation(kept)]
+    turned = [np.rot90(tiles[i], int(random.integers(4)))[:: random.choice([-1, 1])] for i in random.permutation(kept)]
     return close_ups.mosaic(turned, CROP)
