@@ -45,7 +45,7 @@ def _measure(folder: Path, decoder: Decoder, standard: Path, optos: Path, rounds
     jobs: dict[str, Job] = {
         "Optos photo: decoding": lambda: decoder.read(optos),
         "Optos photo: localisation": lambda: stages.locate(photo, "uwf"),
-        "Optos photo: lesion detection": lambda: cafpn.detect(located, stages.graph(cafpn.GRAPH), stages.lesion_types),
+        "Optos photo: lesion detection": lambda: stages.detect(located),
         "Optos photo: all four stages": lambda: stages.measure(photo, "uwf"),
         "Optos photo, file to result": lambda: grade_file(optos, decoder, engine, table),
         "standard photo, file to result": lambda: grade_file(standard, decoder, engine, table),
