@@ -21,6 +21,12 @@ from models.bundle import MANIFEST, Bundle
 from models.errors import BundleError
 from models.reliability import Frozen
 
+RELEASED = {"ac187c408a593bf7e68081e42ae98cdc13b03a0996144b47751f9a64ba638cb8": "0.1.0"}
+"""The bundle that each release shipped. An adapted station keeps its copy through an upgrade."""
+_HELD_BACK = (
+    ", because a switch would drop this site's adaptation. Run `retriage bundle activate`, then `retriage adapt` again."
+)
+
 
 class Choice(Frozen):
     base: str | None = None
@@ -71,10 +77,10 @@ def notices(home: Home) -> list[str]:
             version = Bundle.open(home.bundles / now.waiting).manifest.version
         except BundleError as error:  # it is not in use, so it must not stop the station
             return [*lines, str(error)]
-        lines.append(
-            f"Model update {version} is waiting, because it would drop this site's adaptation. "
-            "Run `retriage bundle activate`, then `retriage adapt` again."
-        )
+        lines.append(f"Model update {version} is waiting{_HELD_BACK}")
+    elif release := _superseded(now):
+        rest = _HELD_BACK if now.current.overlay else ". Run `retriage bundle activate`."
+        lines.append(f"The models in use came with Retriage {release}. This release's are waiting{rest}")
     return lines
 
 
@@ -137,15 +143,15 @@ def remove_overlay(home: Home) -> Bundle:
         before = state(home)
         if not before.current.overlay:
             raise DeviceError("This site has no adaptation.")
-        parent = None if before.current.base == Bundle.open().hash else before.current.base
-        return _switch(home, before, Choice(base=before.waiting or parent))
+        shipped = before.current.base == Bundle.open().hash or _superseded(before)
+        return _switch(home, before, Choice(base=before.waiting or (None if shipped else before.current.base)))
 
 
 def activate(home: Home) -> Bundle:
     """Switch to the update that is waiting. The adaptation stays with its parent, for `roll_back`."""
     with _staging(home):
         before = state(home)
-        if not before.waiting:
+        if not (before.waiting or _superseded(before)):
             raise DeviceError("No model update is waiting.")
         return _switch(home, before, Choice(base=before.waiting))
 
@@ -156,6 +162,12 @@ def roll_back(home: Home) -> Bundle:
         if before.previous is None:
             raise DeviceError("There is no earlier bundle to go back to.")
         return _switch(home, before, before.previous)
+
+
+def _superseded(now: State) -> str | None:
+    """The earlier release whose bundle is still in use. A centre that publishes bundles chooses for itself."""
+    kept = now.current.base
+    return RELEASED[kept] if kept in RELEASED and not now.issued and kept != Bundle.open().hash else None
 
 
 def _open(home: Home, choice: Choice) -> Bundle:

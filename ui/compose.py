@@ -65,7 +65,8 @@ class InstalledModels:
     def version(self, settings: "Settings") -> object:
         from device import bundles
 
-        return bundles.active_hash(self.home), settings.grading.backend
+        # The station reads the notices only when this changes.
+        return bundles.active_hash(self.home), settings.grading.backend, self.notices()
 
     def load(self, settings: "Settings") -> "Engine":
         return load_engine(self.home, settings.grading.backend)

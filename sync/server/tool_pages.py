@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.datastructures import FormData, UploadFile
 
+from device.bundles import RELEASED
 from device.errors import DeviceError
 from firmware_bridge.errors import BridgeError
 from models.bundle import Bundle
@@ -31,14 +32,9 @@ def show_fleet(centre: TheCentre, session: TheSession, site: int | None = None) 
         stations = [station for station in fleet.stations(db) if not station.revoked]
         values = {"stations": stations, "recent": fleet.recent(db), "agreement": fleet.agreement(db)}
     shipped = Bundle.open()
-    return page(
-        "fleet",
-        session,
-        site=site,
-        silent=fleet.SILENT,
-        shipped={shipped.hash[:16]: shipped.manifest.version},
-        **values,
-    )
+    names = {digest[:16]: f"From Retriage {release}" for digest, release in RELEASED.items()}
+    names[shipped.hash[:16]] = shipped.manifest.version
+    return page("fleet", session, site=site, silent=fleet.SILENT, shipped=names, **values)
 
 
 @router.get("/upload")

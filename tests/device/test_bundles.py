@@ -7,9 +7,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from device import bundle_archive, bundles, files
 from device.errors import DeviceError
 from device.home import Home
+from device.settings import Settings
 from models.bundle import Bundle, seal
 from models.errors import BackendError, BundleError
 from tests.device.toy_bundle import PART, toy
+from ui.compose import InstalledModels
 
 KEY = Ed25519PrivateKey.generate()
 PUBLIC = KEY.public_key().public_bytes_raw().hex()
@@ -28,6 +30,24 @@ def release(tmp_path):
         return path
 
     return signed
+
+
+@pytest.fixture
+def upgrade(tmp_path, monkeypatch):
+    """A release ships the bundle "old". Calling this replaces it in place with "new", as pip would."""
+    old = toy(tmp_path / "weights", "old")
+    monkeypatch.setattr(Bundle.open.__func__, "__defaults__", (old.folder, None))
+    monkeypatch.setitem(bundles.RELEASED, old.hash, "0.0.1")
+
+    def replace():
+        shutil.rmtree(old.folder)
+        toy(old.folder, "new", padding=1)
+
+    return replace
+
+
+def adapt(station, folder):
+    bundles.install_overlay(station, toy(folder / "overlay", "adapted", bundles.base(station)).folder)
 
 
 def version(station):
@@ -129,6 +149,57 @@ def test_an_update_never_drops_an_adaptation_silently(station, release, tmp_path
     assert version(station) == "adapted"
     bundles.remove_overlay(station)
     assert version(station) == "v1"
+
+
+def test_an_upgrade_brings_its_models_to_a_station_that_chose_none(station, upgrade):
+    assert version(station) == "old"
+    upgrade()
+    assert (version(station), bundles.notices(station)) == ("new", [])
+
+
+@pytest.mark.parametrize("switch", [bundles.activate, bundles.remove_overlay])
+def test_an_upgrade_keeps_an_adaptation_and_says_that_its_models_wait(station, upgrade, tmp_path, switch):
+    adapt(station, tmp_path)
+    assert bundles.notices(station) == []
+    upgrade()
+    (notice,) = bundles.notices(station)
+    assert (version(station), "Retriage 0.0.1" in notice, "adaptation" in notice) == ("adapted", True, True)
+    switch(station)
+    assert (version(station), bundles.notices(station)) == ("new", [])
+    bundles.roll_back(station)
+    assert version(station) == "adapted"
+
+
+def test_a_kept_copy_of_the_shipped_models_is_a_way_back_from_an_upgrade(station, upgrade):
+    bundles.install_folder(station, Bundle.open().folder)
+    upgrade()
+    (notice,) = bundles.notices(station)
+    assert (version(station), "bundle activate" in notice, "adaptation" in notice) == ("old", True, False)
+    assert [switch(station).manifest.version for switch in (bundles.activate, bundles.roll_back)] == ["new", "old"]
+
+
+@pytest.mark.parametrize("chosen_by", ["centre", "site"])
+def test_an_upgrade_leaves_chosen_models_alone(station, upgrade, tmp_path, chosen_by):
+    if chosen_by == "site":
+        chosen = bundles.install_folder(station, toy(tmp_path / "trained", "trained").folder)
+    else:
+        with (archive := tmp_path / "published").open("wb") as file:
+            bundle_archive.write(Bundle.open(), KEY, 1, file)
+        chosen = bundles.install(station, archive, PUBLIC)
+    upgrade()
+    assert (bundles.active(station), bundles.notices(station)) == (chosen, [])
+    with pytest.raises(DeviceError, match="No model update"):
+        bundles.activate(station)
+
+
+def test_a_running_station_hears_of_an_update_that_waits_or_was_refused(station, release, upgrade, tmp_path):
+    adapt(station, tmp_path)
+    models = InstalledModels(station)
+    seen = [models.version(Settings())]
+    bundles.install(station, release(1), PUBLIC)
+    seen.append(models.version(Settings()))
+    bundles.refuse(station, 2, "It is damaged.")
+    assert seen[0] != seen[1] != models.version(Settings()) == models.version(Settings())
 
 
 def test_installing_needs_no_cache_folder(station, release, tmp_path, monkeypatch):

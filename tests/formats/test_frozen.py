@@ -15,6 +15,7 @@ import pytest
 import tomli
 from PIL import Image
 
+from device import bundles
 from device.cases import encode
 from device.clinic import Clinic
 from device.erasure import Tombstones
@@ -24,7 +25,9 @@ from device.settings import Settings
 from device.status import Activity, totals
 from models.bundle import Bundle
 from models.iedss import decision as photos
+from models.iedss.cascade import GRAPHS
 from models.oct import decision as scans
+from models.oct import layercam, preprocess, swin
 from sync import station
 from sync.link import Link
 from sync.server import exports, images, review, reviewers
@@ -160,3 +163,12 @@ def test_the_bundles_manifest_is_read():
     for name, model in (("oct", scans), ("iedss", photos)):
         decision = bundle.parts[name].decision
         assert keeps(model.Thresholds.model_validate(decision).model_dump(mode="json"), decision)
+
+
+def test_an_adapted_station_can_go_on_with_its_copy_of_the_bundle():
+    bundle = Bundle.open(FROZEN)
+    assert bundles.RELEASED[bundle.hash] == FROZEN.name
+    versions = {name: part.preprocessing for name, part in bundle.parts.items()}
+    assert versions == {"oct": preprocess.VERSION, "iedss": photos.PREPROCESSING}
+    bands = [model.graph_name(height) for model in (swin, layercam) for height in preprocess.BAND_HEIGHTS]
+    assert {*GRAPHS, *bands} <= bundle.files.keys()

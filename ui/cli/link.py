@@ -108,7 +108,7 @@ def install(
 
 @bundle.command()
 def activate() -> None:
-    """Switch to an update that waits because this site has an adaptation."""
+    """Switch to the update that waits: from the centre, or from an upgrade of Retriage."""
     from device import bundles
     from device.home import Home
 

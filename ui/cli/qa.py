@@ -139,6 +139,8 @@ def adapt(
     from tools.evaluate import summary, tables
     from tools.evaluate.cases import grade_all
 
+    for notice in bundles.notices(home):  # this would adapt the models that an update is waiting to replace
+        typer.echo(notice, err=True)
     examples, read = adaptation.site_images(home, manifest, reviewed)
     if not examples:
         raise ToolError("No specialist has judged a capture that is still stored here. Give a manifest instead.")
