@@ -43,11 +43,12 @@ def erase_patient(cases: Cases, patient_id: str, operator: str = "") -> int:
     with store.transaction():
         ids = store.column("SELECT id FROM cases WHERE patient = ?", [key])
         ids += store.column('SELECT id FROM captures WHERE claimed_patient = ? AND "case" = id', [key])
-        if not ids:
-            raise DeviceError("No patient has that id.")
         store.execute("UPDATE captures SET claimed_id = NULL, claimed_patient = NULL WHERE claimed_patient = ?", [key])
+        # Even with no visit here: a restore may have lost some that the centre still holds.
         _erase(cases, ids, tell_centre=True, patient=store.keys.pseudonym(key))
-        cases.audit(None, operator, "Erased a patient")
+        cases.audit(None, operator, "Erased a patient" if ids else "Asked the centre to erase a patient")
+    if not ids:
+        raise DeviceError("No patient here has that id. If a restore lost their visits, the next sync erases those.")
     scrub(cases)
     return len(ids)
 

@@ -6,6 +6,7 @@ import pytest
 
 from device import backup
 from device.erasure import erase_patient
+from device.errors import DeviceError
 from sync import station
 from sync.errors import AccessError
 from sync.link import Link
@@ -119,6 +120,19 @@ def test_an_erasure_reaches_a_visit_that_the_device_lost_and_spares_a_later_one(
     assert (server.count("cases"), server.count("images")) == (1 + len(later), 2 + 2 * len(later))
     kept = spare.clinic.store.column("SELECT payload FROM outbox WHERE kind = 'erasure'")
     assert pseudonym not in str([*kept, *server.rows("mail")])
+
+
+def test_an_erasure_reaches_a_patient_whom_the_device_lost_altogether(site, server, copy):
+    kept = site.visit("p0")
+    restore = copy()
+    site.visit("p1")
+    site.sync()
+    spare = restore()
+    with pytest.raises(DeviceError, match="No patient here"):
+        erase_patient(spare.clinic.cases, "p1")
+    spare.sync()
+    assert ([row.uid for row in server.rows("cases")], server.count("images")) == ([kept], 2)
+    assert spare.clinic.outbox.queued() == 0
 
 
 def test_an_erasure_leaves_nothing_in_a_running_centres_files(site, server):
