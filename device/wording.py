@@ -13,7 +13,7 @@ from models.reading import Finding
 
 Kind = Literal["finding", "clear", "failure", "detail", "flag"]
 
-_MODALITIES = {"oct": "OCT scan", "fundus": "Photo", "uwf": "Ultra-wide photo", None: "Capture"}
+MODALITIES = {"oct": "OCT scan", "fundus": "Photo", "uwf": "Ultra-wide photo", None: "Capture"}
 WHEN: dict[Urgency, str] = {
     "emergency": "today",
     "urgent": "within a week",
@@ -47,7 +47,7 @@ def percent(probability: float) -> str:
 
 
 def kind_of(result: Result) -> str:
-    return f"OCT volume, {result.frames} slices" if result.frames > 1 else _MODALITIES[result.reading.modality]
+    return f"OCT volume, {result.frames} slices" if result.frames > 1 else MODALITIES[result.reading.modality]
 
 
 def eye_of(capture: Stored) -> str:

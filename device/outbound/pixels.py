@@ -13,6 +13,7 @@ from device.outbound.records import ImageRecord, Picture
 from device.store.images import Images
 from device.visit import Stored
 from models.arrays import Pixels
+from models.codes import OTHER
 from models.oct.valid_region import Box, locate
 from models.reading import Reading
 
@@ -66,7 +67,7 @@ class Stencil:
 
 def _pictures(images: Images, stored: Stored) -> Iterator[tuple[int, bool, Pixels]]:
     reading = stored.result.reading
-    if stored.result.status != "graded" or reading.retina is None:  # it may be a document, or a face
+    if stored.result.status != "graded" or reading.retina is None or _unrecognised(reading):  # a document, or a face?
         return
     nearby = range(max(reading.frame - NEARBY, 0), min(reading.frame + NEARBY + 1, stored.result.frames))
     for index in sorted(nearby, key=lambda index: index != reading.frame):
@@ -80,6 +81,12 @@ def _pictures(images: Images, stored: Stored) -> Iterator[tuple[int, bool, Pixel
                 yield index, True, stencil.cut(pictures.picture(images, stored, index))
         elif index == reading.frame:  # its neighbours alone could pass for a healthy eye
             return
+
+
+def _unrecognised(reading: Reading) -> bool:
+    """A face or an outer eye in a camera's round field is graded too: as an unnamed abnormality with no disc."""
+    unnamed = [finding.code for finding in reading.findings] == [OTHER]
+    return unnamed and reading.modality != "oct" and reading.anatomy is None
 
 
 def _with_context(frame: Pixels, retina: Box) -> Box:

@@ -7,11 +7,13 @@ from device.intake import EYES, Eye
 from device.outbound.records import ACTIONS, CaptureResult, Diagnosis
 from device.urgency import DISCLAIMER
 from sync.server.review import Case
-from sync.server.vocabulary import MODALITIES, name
+from sync.server.vocabulary import name
 
 Json = dict[str, Any]
 SYSTEM = "urn:retriage"
 BODY_SITES = {"R": "18944008", "L": "8966001"}  # SNOMED CT: right and left eye structure
+TITLES = {"oct": "OCT", "fundus": "Fundus photo", "uwf": "Ultra-wide photo", None: "Capture"}
+"""Another system can tell the kinds apart by these alone, so they do not follow the screen's wording."""
 NORMAL = Diagnosis(code="NORMAL")
 
 
@@ -46,7 +48,7 @@ def diagnostic_report(case: Case) -> Json:
 def _of_capture(result: CaptureResult) -> Json:
     doubtful = result.status == "graded" and result.flags and not result.findings
     diagnoses = (result.findings or [NORMAL]) if result.status == "graded" and not doubtful else []
-    title = f"Automated grading: {MODALITIES[result.modality]}"
+    title = f"Automated grading: {TITLES[result.modality]}"
     observation = _observation(result.capture, "preliminary", title, result.eye, diagnoses)
     if doubtful:  # a system that reads only the codes must not take it for a normal eye
         observation["dataAbsentReason"] = {"text": "Flagged, and not cleared"}

@@ -72,6 +72,7 @@ _templates.globals |= {
     "EYES": EYES,
     "LESIONS": LESION_NAMES,
     "LIMITS": LIMITS,
+    "MODALITIES": wording.MODALITIES,
     "REFERRALS": urgency.ACTIONS,
     "SYMPTOMS": SYMPTOMS,
     "URGENCIES": URGENCIES,

@@ -16,8 +16,6 @@ DIAGNOSES = {
 
 _FAMILIES = {"EMM": "ERM", "CSCR": "CSC", "BRVO": "RVO", "CRVO": "RVO", "RRD": "RD"}
 
-MODALITIES = {"oct": "OCT", "fundus": "Fundus photo", "uwf": "Ultra-wide photo", None: "Capture"}
-
 FLAGS: dict[FlagName, str] = {
     "uncertain": "The model cannot settle on one answer.",
     "under_represented": "The model learned this finding from few patients, or is often wrong about it.",

@@ -13,7 +13,7 @@ from device.visit import Stored
 from firmware_bridge.phantoms import fundus
 from firmware_bridge.phantoms import oct as scans
 from models.oct.valid_region import Box
-from models.reading import Reading
+from models.reading import Anatomy, Finding, Reading
 from tests.device.outbound.writing import BLACK, WHITE, YELLOW, write
 from tools.dataset import read_manifest
 
@@ -47,6 +47,16 @@ def test_what_is_not_known_to_be_a_retina_or_is_covered_in_text_is_withheld(prep
     for top in range(100, 260, 30):
         covered, _ = write(covered, "Okonkwo Adaeze, born 1950, of 12 Hill Road", (10, top), 22)
     assert prepare([covered, scans.draw("normal")])[0].pictures == ()
+
+
+@pytest.mark.parametrize(
+    ("code", "anatomy", "sent"),
+    [("OTHER", None, False), ("RMO", None, True), ("OTHER", Anatomy((150, 100), 26, (90, 104)), True)],
+)
+def test_a_photo_leaves_only_with_a_disc_or_a_named_disease(prepare, code, anatomy, sent):
+    photo = fundus.draw("normal")
+    reading = Reading("fundus", findings=(Finding(code, 0.9),), anatomy=anatomy, retina=(0, 0, *photo.shape[1::-1]))
+    assert bool(prepare([photo], reading)[0].pictures) == sent
 
 
 @pytest.mark.parametrize("face", ["pillow", "opencv"])

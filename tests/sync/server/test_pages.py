@@ -66,10 +66,10 @@ def test_a_reviewer_answers_a_flagged_visit(home, server, page):
     for text in ("New distortion", "acuity 6/18", "Uncertain.", "40%", "cannot rule out", "other visits"):
         expect(page.locator("main")).to_contain_text(text)
     viewer = page.locator(".viewer").first
-    assert shown(viewer) == "OCT: Slice 2"
+    assert shown(viewer) == "OCT scan: Slice 2"
     viewer.get_by_text("Slice 3").click()
     page.keyboard.press("ArrowRight")
-    assert shown(viewer) == "OCT: Overlay"
+    assert shown(viewer) == "OCT scan: Overlay"
 
     page.locator("#eye-R").get_by_label("Disease").check()
     page.locator("#eye-R").get_by_label("Wet AMD").check()
