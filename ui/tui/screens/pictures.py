@@ -140,7 +140,11 @@ class Pictures(Dialog[None]):
         if not self._overlaid:
             return "As the camera took it."
         if reading.modality != "oct":
+            if reading.anatomy is None:
+                return "The disc cannot be seen, so no lesions were looked for."
             return Content.assemble("Lines divide the regions. Boxes mark lesions:", *_lesion_key(reading))
+        if not (reading.findings or reading.candidates):
+            return "Nothing was found, so there is no overlay."
         if self._slice != reading.frame:
             return f"Slice {reading.frame + 1} decided the result, and has the overlay: press Home."
         return "Colour is where the model looked (LayerCAM), not an outline of disease."
