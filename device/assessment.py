@@ -37,7 +37,7 @@ def assess(visit: Visit, table: Table, today: date) -> Assessment:
     fallback = highest(levels) if (levels := [result.fallback for result in results if result.fallback]) else None
     review, due = _review(visit, table, fallback, today)
 
-    causes = [*_from_images(visit), *_from_review(visit, review, fallback)]
+    causes = [*_from_images(visit, table), *_from_review(visit, review, fallback)]
     if visit.intake:
         causes += [Cause(*sign) for sign in table.signs(visit.intake)]
         causes += _from_gaps(visit, visit.intake, eyes, table)
@@ -111,7 +111,7 @@ def _review(visit: Visit, table: Table, fallback: Urgency | None, today: date) -
     return "waiting" if visit.day <= today <= due else "overdue", due
 
 
-def _from_images(visit: Visit) -> Iterator[Cause]:
+def _from_images(visit: Visit, table: Table) -> Iterator[Cause]:
     """The models' findings, unless a specialist has judged all of the same images."""
     answer = visit.answer
     if answer and answer.standing != "void" and answer.verdict.urgency:
@@ -126,6 +126,22 @@ def _from_images(visit: Visit) -> Iterator[Cause]:
             found = wording.sentence_case(wording.names(result.reading.findings))
             where = f" in the {EYES[capture.eye]} eye" if capture.eye else ""
             yield Cause(result.urgency, f"{found}{where}", capture.id)
+    for eye in EYES:
+        # A model that calls the haze a cataract has not ruled out blood.
+        photos = _photos(visit, eye)
+        if visit.intake and photos and all(photo.obscured for photo in photos):
+            yield _obscured(eye, visit.intake, table)
+
+
+def _photos(visit: Visit, eye: Eye) -> list[Result]:
+    results = (capture.result for capture in visit.captures if capture.eye == eye)
+    return [result for result in results if result.status == "graded" and _is_photo(result)]
+
+
+def _obscured(eye: Eye, intake: Intake, table: Table) -> Cause:
+    at_risk = intake.diabetes or table.reduced_vision(intake)
+    reason = f"The {EYES[eye]} retina is obscured, which may be a vitreous haemorrhage"
+    return Cause("urgent" if at_risk else "soon", reason)
 
 
 def _from_review(visit: Visit, review: Review | None, fallback: Urgency | None) -> Iterator[Cause]:
@@ -141,13 +157,11 @@ def _from_review(visit: Visit, review: Review | None, fallback: Urgency | None) 
 
 
 def _from_gaps(visit: Visit, intake: Intake, eyes: dict[Eye, EyeState], table: Table) -> Iterator[Cause]:
-    at_risk = intake.diabetes or table.reduced_vision(intake)
     for eye, state in eyes.items():
         if state.state != "ungradable":
             continue
         if any(result.reading.retake in OBSCURED for result in _failures(visit.captures, eye)):
-            reason = f"The {EYES[eye]} retina is obscured, which may be a vitreous haemorrhage"
-            yield Cause("urgent" if at_risk else "soon", reason)
+            yield _obscured(eye, intake, table)
         else:
             yield Cause("soon", f"The {EYES[eye]} eye is ungradable")
     if not visit.is_open and _unphotographed(visit, eyes):
@@ -158,8 +172,7 @@ def _unphotographed(visit: Visit, eyes: dict[Eye, EyeState]) -> list[Eye]:
     """A diabetic's eyes that were graded on OCT alone."""
     if not (visit.intake and visit.intake.diabetes):
         return []
-    photographed = {one.eye for one in visit.captures if one.result.status == "graded" and _is_photo(one.result)}
-    return [eye for eye, state in eyes.items() if state.state == "graded" and eye not in photographed]
+    return [eye for eye, state in eyes.items() if state.state == "graded" and not _photos(visit, eye)]
 
 
 def _after_override(visit: Visit, causes: list[Cause], grounds: str) -> tuple[list[Cause], bool]:

@@ -56,7 +56,8 @@ def triage(reading: Reading, table: Table) -> Result:
         message = "Not cleared: a specialist must review this eye."
     else:
         message = f"{ACTIONS[urgency]}: nothing found."
-    return Result("graded", message, reading, urgency, fallback, reading.eye, table=table.hash)
+    obscured = (reading.quality or 0) < 0 or (bool(reading.atlas) and reading.anatomy is None)
+    return Result("graded", message, reading, urgency, fallback, reading.eye, table=table.hash, obscured=obscured)
 
 
 def unreadable(reason: str) -> Result:

@@ -32,6 +32,8 @@ class Result:
     bundle_version: str | None = None
     table: str | None = None
     ms: int = 0
+    obscured: bool = False
+    """Graded only because a finding explains why the retina cannot be seen."""
 
     @property
     def review(self) -> bool:

@@ -36,8 +36,19 @@ class Desk:
         self.clinic = Clinic(Home(home), self.clock)
         self._files = itertools.count()
 
-    def send(self, eye="R", patient="p1", found=None, maybe=None, retake=None, modality="oct", began=None, digest=None):
-        """`found` and `maybe` are like "AMD.wet". Any `maybe` raises a flag."""
+    def send(
+        self,
+        eye="R",
+        patient="p1",
+        found=None,
+        maybe=None,
+        retake=None,
+        modality="oct",
+        began=None,
+        digest=None,
+        **seen,
+    ):
+        """`found` and `maybe` are like "AMD.wet". Any `maybe` raises a flag. The rest are fields of the reading."""
 
         def findings(text):
             code, _, qualifier = (text or "").partition(".")
@@ -45,7 +56,7 @@ class Desk:
 
         flags = (Flag("uncertain", "It may be something else."),) if maybe is not None else ()
         reading = Reading(modality, retake, findings(found), findings(maybe), flags=flags, cannot_rule_out=("RRD",))
-        result = replace(triage(reading, self.clinic.table()), eye=eye, frames=1)
+        result = replace(triage(replace(reading, **seen), self.clinic.table()), eye=eye, frames=1)
         now = self.clock().timestamp()
         capture = Capture([np.full((8, 8), 90, np.uint8)], eye=eye, patient_id=patient)
         delivery = Delivery(digest or f"file {next(self._files)}", uptime.now() if began is None else began, now)

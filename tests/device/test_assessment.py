@@ -62,6 +62,21 @@ def test_a_good_scan_does_not_make_up_for_an_obscured_photo(desk):
     assert desk[visit].assessment.eyes["L"].state == "retake"
 
 
+@pytest.mark.parametrize("hidden", [{"quality": -0.2}, {"quality": 0.4, "atlas": {"B1": None}}])
+@pytest.mark.parametrize(
+    ("details", "urgency"), [({}, "soon"), ({"diabetes": True}, "urgent"), ({"acuity": {"R": "6/18"}}, "urgent")]
+)
+def test_a_retina_hidden_by_a_named_opacity_is_obscured_all_the_same(desk, hidden, details, urgency):
+    hazy = {"modality": "fundus", "found": "RMO", "maybe": "", **hidden}
+    visit = desk.visit(right=hazy, left={"modality": "fundus"}, consent=True, **details)
+    assert (visit.assessment.urgency, "right retina is obscured" in visit.assessment.reasons[0]) == (urgency, True)
+    assert desk.answer(visit, "routine").assessment.urgency == "routine"
+
+    retaken = desk.visit("p2", hazy, {"modality": "fundus"}, consent=True, **details)
+    desk.send("R", "p2", modality="fundus", quality=0.8)
+    assert desk[retaken].assessment.urgency == "routine"
+
+
 def test_a_failure_of_unknown_kind_needs_a_later_image(desk):
     visit = desk.visit()
     desk.send("L", retake="not_a_retina", modality=None)
