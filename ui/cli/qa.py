@@ -1,7 +1,6 @@
 """Field QA: whether this box, this camera and this model can be trusted here."""
 
 import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -164,8 +163,7 @@ def _engine(home: "Home", bundle: "Bundle", backend: str | None) -> "Engine":
     from device.settings import Settings
     from models.engine import Engine
 
-    cache = home.cache if os.access(home.cache, os.W_OK) else None
-    return Engine(bundle, backend or Settings.load(home).grading.backend, cache, parallel=True)
+    return Engine(bundle, backend or Settings.load(home).grading.backend, home.cache, parallel=True)
 
 
 @contextmanager
