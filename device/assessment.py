@@ -10,7 +10,7 @@ from device.intake import EYES, Eye, Intake
 from device.result import Result
 from device.triage import Table
 from device.urgency import ACTIONS, Urgency, highest, rank
-from device.visit import Assessment, EyeState, Review, Stored, Visit
+from device.visit import CANNOT_GRADE, Assessment, EyeState, Review, Stored, Visit
 from models.codes import full_name
 from models.reading import OBSCURED, Modality
 
@@ -37,10 +37,11 @@ def assess(visit: Visit, table: Table, today: date) -> Assessment:
     fallback = highest(levels) if (levels := [result.fallback for result in results if result.fallback]) else None
     review, due = _review(visit, table, fallback, today)
 
-    causes = [*_from_images(visit, table), *_from_review(visit, review, fallback)]
+    causes = [*_from_images(visit), *_from_review(visit, review, fallback)]
     if visit.intake:
         causes += [Cause(*sign) for sign in table.signs(visit.intake)]
         causes += _from_gaps(visit, visit.intake, eyes, table)
+        causes += _from_haze(visit, visit.intake, table)
     grounds = _fingerprint(*visit.evidence, *(f"{cause.urgency} {cause.reason}" for cause in causes))
     causes, overridden = _after_override(visit, causes, grounds)
     causes.sort(key=lambda cause: -rank(cause.urgency))
@@ -111,7 +112,7 @@ def _review(visit: Visit, table: Table, fallback: Urgency | None, today: date) -
     return "waiting" if visit.day <= today <= due else "overdue", due
 
 
-def _from_images(visit: Visit, table: Table) -> Iterator[Cause]:
+def _from_images(visit: Visit) -> Iterator[Cause]:
     """The models' findings, unless a specialist has judged all of the same images."""
     answer = visit.answer
     if answer and answer.standing != "void" and answer.verdict.urgency:
@@ -126,11 +127,15 @@ def _from_images(visit: Visit, table: Table) -> Iterator[Cause]:
             found = wording.sentence_case(wording.names(result.reading.findings))
             where = f" in the {EYES[capture.eye]} eye" if capture.eye else ""
             yield Cause(result.urgency, f"{found}{where}", capture.id)
+
+
+def _from_haze(visit: Visit, intake: Intake, table: Table) -> Iterator[Cause]:
+    """A model that calls the haze a cataract has not ruled out blood. A specialist who grades that eye has."""
+    verdict = visit.answer.verdict if visit.answer and visit.answer.standing == "whole" else None
     for eye in EYES:
-        # A model that calls the haze a cataract has not ruled out blood.
-        photos = _photos(visit, eye)
-        if visit.intake and photos and all(photo.obscured for photo in photos):
-            yield _obscured(eye, visit.intake, table)
+        judged = verdict and verdict.urgency and CANNOT_GRADE not in verdict.diagnoses.get(eye, ())
+        if not judged and (photos := _photos(visit, eye)) and all(photo.obscured for photo in photos):
+            yield _obscured(eye, intake, table)
 
 
 def _photos(visit: Visit, eye: Eye) -> list[Result]:

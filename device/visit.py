@@ -27,6 +27,9 @@ DOUBTS: dict[Doubt, str] = {
 }
 """Why a capture is in the unassigned tray."""
 
+CANNOT_GRADE = "cannot grade"
+"""In a verdict, in place of an eye's diagnoses."""
+
 
 @dataclass(frozen=True)
 class Stored:

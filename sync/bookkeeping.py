@@ -15,7 +15,7 @@ from device.outbound import erasure_record
 from device.outbound.records import ACTIONS, CaseRevision, EyeVerdict, ImageRecord, SealedVerdict, Tombstone
 from device.outbox import Entry, Kind
 from device.retention import CENTRE_TIME
-from device.visit import Verdict
+from device.visit import CANNOT_GRADE, Verdict
 from device.wording import count
 from models.codes import full_name
 from models.errors import ModelError
@@ -128,4 +128,4 @@ def _verdict(clinic: Clinic, sealed: SealedVerdict) -> Verdict:
 
 def in_words(eye: EyeVerdict) -> tuple[str, ...]:
     names = tuple(full_name(diagnosis.code, diagnosis.qualifier) for diagnosis in eye.diagnoses)
-    return names or ("normal" if eye.gradable else "cannot grade",)
+    return names or ("normal" if eye.gradable else CANNOT_GRADE,)

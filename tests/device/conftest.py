@@ -69,7 +69,7 @@ class Desk:
         self.send("L", patient, **left or {})
         return self[case]
 
-    def answer(self, visit, urgency):
+    def answer(self, visit, urgency, **diagnoses):
         verdict = Verdict(
             id=random_id(),
             case=visit.id,
@@ -77,6 +77,7 @@ class Desk:
             reviewer="Reviewer",
             at=self.clock(),
             urgency=urgency,
+            diagnoses=diagnoses,
         )
         assert self.clinic.visits.receive_verdict(verdict)
         return self[visit]

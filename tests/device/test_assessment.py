@@ -70,7 +70,8 @@ def test_a_retina_hidden_by_a_named_opacity_is_obscured_all_the_same(desk, hidde
     hazy = {"modality": "fundus", "found": "RMO", "maybe": "", **hidden}
     visit = desk.visit(right=hazy, left={"modality": "fundus"}, consent=True, **details)
     assert (visit.assessment.urgency, "right retina is obscured" in visit.assessment.reasons[0]) == (urgency, True)
-    assert desk.answer(visit, "routine").assessment.urgency == "routine"
+    assert desk.answer(visit, "soon", R=("cannot grade",)).assessment.urgency == urgency
+    assert desk.answer(visit, "routine", R=("refractive media opacity",)).assessment.urgency == "routine"
 
     retaken = desk.visit("p2", hazy, {"modality": "fundus"}, consent=True, **details)
     desk.send("R", "p2", modality="fundus", quality=0.8)
