@@ -1,6 +1,5 @@
 """The station: one process that receives from the cameras, grades, stores, and runs the workers handed to it."""
 
-import ctypes
 import logging
 import threading
 import time
@@ -9,7 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import Protocol
 
-from device import files
+from device import files, memory
 from device.clinic import Clinic
 from device.erasure import finish_erasures
 from device.errors import DamagedError, DeviceError
@@ -46,12 +45,6 @@ class Models(Protocol):
     def notices(self) -> Sequence[str]: ...
 
 
-def _return_memory() -> None:
-    """glibc would keep, for each thread, all that the largest picture so far has needed."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-
-
 class Station:
     def __init__(self, clinic: Clinic, models: Models, workers: Sequence[Worker] = ()) -> None:
         self._clinic, self._models, self._workers = clinic, models, workers
@@ -70,6 +63,7 @@ class Station:
     def run(self, stop: threading.Event, started: float) -> None:
         """Until `stop` is set. A visit opened before `started` must be confirmed again."""
         clinic = self._clinic
+        memory.share_one_heap()
         with exclusive(clinic.home), ExitStack() as stack:
             self._decoder = stack.enter_context(Decoder())
             self._spool = stack.enter_context(closing(Spool(clinic.home.spool)))
@@ -102,6 +96,7 @@ class Station:
             self._follow_models()
             if arrival := self._spool.take(TICK):
                 self._grade(arrival)
+                memory.release()
             self._problem = None
         except (DeviceError, ModelError, OSError) as error:
             cause = f"Cannot store captures: {error.strerror}." if isinstance(error, OSError) else str(error)
@@ -192,7 +187,7 @@ class Station:
 
     def _chores(self) -> None:
         storage = self._settings.storage
-        _return_memory()
+        memory.release()  # what the workers have freed
         self._clinic.visits.pass_time()
         if storage.keep_images_days:
             free_old_images(self._clinic.cases, storage.keep_images_days)
