@@ -2,12 +2,13 @@
 
 import os
 import threading
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import openvino
 
+from models.runtimes import mapped_files
 from models.runtimes import openvino_rewrites as rewrites
 from models.runtimes.backend import Graph, Tensors
 from models.runtimes.processor import has_vnni
@@ -37,9 +38,7 @@ def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) 
         settings["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = 0  # or float activations are rounded after all
         if "ONEDNN_MAX_CPU_ISA" in os.environ:  # capped to stand for an older box, it would still pick BF16 and fail
             settings["INFERENCE_PRECISION_HINT"] = "f32"
-    if cache:
-        settings["CACHE_DIR"] = str(cache)
-    model = _core().compile_model(source, device, settings)
+    model = _through(cache, source, device, settings) if cache else _core().compile_model(source, device, settings)
     names = {name: index for index, output in enumerate(model.outputs) for name in output.names}
     local = threading.local()
 
@@ -50,6 +49,17 @@ def compile_graph(graph: Path, device: str, parallel: bool, cache: Path | None) 
         return {name: outputs[index] for name, index in names.items()}
 
     return run
+
+
+def _through(cache: Path, source: Any, device: str, settings: dict[str, Any]) -> Any:
+    """OpenVINO repacks the weights and keeps the originals too. Only those mapped from its cache can be let go."""
+    load = partial(_core().compile_model, source, device, settings | {"CACHE_DIR": str(cache)})
+    with mapped_files.released(cache):
+        model = load()
+        if device == "CPU" and not model.get_property("LOADED_FROM_CACHE"):
+            del model
+            model = load()
+    return model
 
 
 def _source(graph: Path, device: str) -> Any:

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import onnxruntime
+import psutil
 import pytest
 
 from models.bundle import DEFAULT, Bundle
@@ -25,6 +26,14 @@ def test_every_graph_gives_its_known_answer(backend):
         if name.endswith(".onnx"):
             KnownAnswer.of(BUNDLE, name).check(runtime.graph(name))
     assert (runtime.backend, runtime.notices) == (backend, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux" or "openvino:CPU" not in available_backends(), reason="OpenVINO on Linux")
+def test_a_graph_does_not_hold_its_original_weights_even_at_the_first_start(tmp_path):
+    graph = Runtime(BUNDLE, "openvino:CPU", tmp_path).graph(GRAPH)
+    KNOWN.check(graph)
+    [mapped] = [one for one in psutil.Process().memory_maps() if one.path.startswith(str(tmp_path))]
+    assert mapped.rss < mapped.size / 2
 
 
 @pytest.mark.skipif("openvino:CPU" not in available_backends(), reason="OpenVINO is for x86")
