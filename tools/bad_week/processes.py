@@ -16,6 +16,7 @@ Start = Callable[[], "subprocess.Popen[str]"]
 @dataclass(frozen=True)
 class Usage:
     megabytes: float
+    """Resident, less mapped files: the kernel brings those in and drops them as it likes."""
     handles: int
 
 
@@ -54,7 +55,8 @@ class Supervised:
     def usage(self) -> Usage | None:
         with suppress(psutil.Error):
             process = psutil.Process(self._process.pid)
-            return Usage(process.memory_info().rss / 1e6, process.num_fds())
+            memory = process.memory_info()
+            return Usage((memory.rss - memory.shared) / 1e6, process.num_fds())
         return None
 
     def close(self) -> None:

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from sqlalchemy import Connection, select
 
 from device.clinic import Clinic
 from device.errors import DeviceError
-from device.intake import patient_key
+from device.intake import EYES, patient_key
 from device.outbound.records import CaseRevision
 from device.visit import Stored
 from sync.server import tables
@@ -19,8 +20,8 @@ from tools.bad_week.patients import MARKERS, Patient, exposure_in, whose
 from tools.bad_week.processes import Usage
 from tools.bad_week.rig import Places
 
-MOST_MEGABYTES, MOST_HANDLES = 20, 5
-FEWEST_SAMPLES = 100
+MOST_MEGABYTES, MOST_KILOBYTES_A_CAPTURE, MOST_HANDLES = 20, 50, 5
+FEWEST_SAMPLES, PERIODS = 100, 10
 
 
 @dataclass
@@ -176,7 +177,17 @@ def _flatness(process: str, samples: Sequence[Usage]) -> Tally:
     handles = [statistics.median_low(one.handles for one in part) for part in parts]  # an outage closes some
     wrong = [f"Memory grew by over {MOST_MEGABYTES} MB."] * (megabytes[1] - megabytes[0] > MOST_MEGABYTES)
     wrong += [f"Open files grew by over {MOST_HANDLES}."] * (handles[1] - handles[0] > MOST_HANDLES)
-    return Tally(name, "{:.0f} to {:.0f} MB, {} to {} open files".format(*megabytes, *handles), wrong)
+    if (rate := _kilobytes_a_capture(samples)) > MOST_KILOBYTES_A_CAPTURE:
+        wrong.append(f"Memory grew steadily, by over {MOST_KILOBYTES_A_CAPTURE} kB a capture.")
+    counted = "{:.0f} to {:.0f} MB, {} kB a capture, {} to {} open files".format(*megabytes, round(rate), *handles)
+    return Tally(name, counted, wrong)
+
+
+def _kilobytes_a_capture(samples: Sequence[Usage]) -> float:
+    """A leak raises every period's lowest memory. The first photo or volume raises one, which the median ignores."""
+    visits = len(samples) // PERIODS
+    lowest = [min(one.megabytes for one in samples[n * visits : (n + 1) * visits]) for n in range(PERIODS)]
+    return 1000 * statistics.median(after - before for before, after in pairwise(lowest)) / (visits * len(EYES))
 
 
 def _differences(kind: str, holder: str, due: Sequence[str], held: Sequence[str]) -> Iterator[str]:

@@ -112,9 +112,19 @@ def test_a_leak_or_an_unread_wire_is_noticed(evidence, failed):
     assert failed(evidence) == {"identifiers", "health"}
 
 
-@pytest.mark.parametrize(("megabytes", "handles", "noticed"), [(0, 0, False), (2, 0, True), (0, 1, True)])
-def test_steady_growth_is_noticed(evidence, failed, megabytes, handles, noticed):
-    samples = [Usage(400 + megabytes * visit, 30 + handles * visit) for visit in range(FEWEST_SAMPLES)]
+@pytest.mark.parametrize(
+    ("megabytes", "handles", "noticed"),
+    [
+        pytest.param(lambda visit: 0, 0, False, id="flat"),
+        pytest.param(lambda visit: 10 * (visit > 60), 0, False, id="a first volume"),
+        pytest.param(lambda visit: 0.2 * visit, 0, True, id="100 kB a capture"),
+        pytest.param(lambda visit: 25 * (visit // 30), 0, True, id="a rare large leak"),
+        pytest.param(lambda visit: 0, 1, True, id="a file a visit"),
+    ],
+)
+def test_growth_is_told_from_work_in_hand(evidence, failed, megabytes, handles, noticed):
+    in_hand = [visit % 3 * visit for visit in range(FEWEST_SAMPLES)]
+    samples = [Usage(400 + megabytes(n) + in_hand[n], 30 + handles * n) for n in range(FEWEST_SAMPLES)]
     assert bool(failed(replace(evidence, usage={"station": samples}))) == noticed
 
 
