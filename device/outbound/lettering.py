@@ -13,6 +13,9 @@ from models.arrays import Floats, Pixels
 _Box = tuple[int, int, int, int]
 
 CELL = 8
+STRIP = 384
+REACH = 40
+"""How far a cell sees to each side, in pixels."""
 REDUCTIONS = {1: 2, 2.5: 4, 6: 4}
 """The network knows letters of 9 to 45 pixels, so larger ones are sought in smaller copies.
 
@@ -81,8 +84,13 @@ def _lines(scores: Floats, cells: int) -> list[tuple[float, float, float, float]
 
 
 def _scores(rgb: Pixels) -> Floats:
-    batch = rgb.transpose(2, 0, 1)[None].astype(np.float32) / 127.5 - 1
-    return np.asarray(_session().run(None, {"image": batch})[0][0, 0])
+    """In strips, since the network's maps of a whole ultra-wide photo would take hundreds of megabytes."""
+    strips = []
+    for top in range(0, len(rgb), STRIP):
+        start = max(top - REACH, 0)
+        batch = rgb[start : top + STRIP + REACH].transpose(2, 0, 1)[None].astype(np.float32) / 127.5 - 1
+        strips.append(_session().run(None, {"image": batch})[0][0, 0, (top - start) // CELL :][: STRIP // CELL])
+    return np.concatenate(strips)
 
 
 @cache

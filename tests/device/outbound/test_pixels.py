@@ -79,6 +79,13 @@ def test_small_black_print_on_the_vitreous_is_painted_out(size):
     assert not lettering.find(speckle, scan=True).any()
 
 
+def test_a_tall_picture_is_searched_in_strips_with_no_seam(monkeypatch):
+    photo, _ = write(fundus.draw("dr"), "Okonkwo Ada", (100, lettering.STRIP - 10), 20)
+    in_strips = lettering._scores(photo)
+    monkeypatch.setattr(lettering, "STRIP", 8 * len(photo))
+    np.testing.assert_allclose(in_strips, lettering._scores(photo), atol=1e-4)
+
+
 def test_a_photos_corners_are_blanked_even_of_text_too_faint_to_find():
     photo = fundus.draw("normal")
     height, width = photo.shape[:2]
