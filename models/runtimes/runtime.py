@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import os
 import platform
+import shutil
 import threading
 import time
 from contextlib import suppress
@@ -19,6 +20,7 @@ from models.runtimes.processor import has_vnni, processor_name
 
 LIBRARIES = ("openvino", "onnxruntime")
 TIMED_RUNS = 5
+UNUSED_SECONDS = 30 * 24 * 3600
 
 
 def available_backends() -> list[str]:
@@ -181,4 +183,8 @@ def _own_folder(cache: Path, bundle: Bundle) -> Path | None:
     folder = cache / hashlib.sha256(" ".join(facts).encode()).hexdigest()[:16]
     with suppress(OSError):  # a read-only home costs time, not results
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.utime(folder)
+        for other in cache.glob("[0-9a-f]" * len(folder.name)):  # each update leaves hundreds of megabytes behind
+            if folder.stat().st_mtime - other.stat().st_mtime > UNUSED_SECONDS:
+                shutil.rmtree(other)
     return folder if os.access(folder, os.W_OK) else None

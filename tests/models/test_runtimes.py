@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import onnxruntime
@@ -133,3 +134,11 @@ def test_telemetry_is_off_and_pytorch_stays_out():
         "None",
         "False",
     ]
+
+
+def test_graphs_compiled_for_other_weights_go_after_a_month_unused(tmp_path):
+    for name, days in (("0" * 16, 31), ("1" * 16, 29), ("notes", 400)):
+        (tmp_path / name).mkdir()
+        os.utime(tmp_path / name, (time.time() - days * 86400,) * 2)
+    Runtime(BUNDLE, cache=tmp_path)
+    assert [(tmp_path / name).exists() for name in ("0" * 16, "1" * 16, "notes")] == [False, True, True]
