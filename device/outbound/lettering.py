@@ -85,6 +85,8 @@ def _lines(scores: Floats, cells: int) -> list[tuple[float, float, float, float]
 
 def _scores(rgb: Pixels) -> Floats:
     """In strips, since the network's maps of a whole ultra-wide photo would take hundreds of megabytes."""
+    # It was trained on whole cells, and takes the edge of part of one for a stroke.
+    rgb = cv2.copyMakeBorder(rgb, 0, -len(rgb) % CELL, 0, -rgb.shape[1] % CELL, cv2.BORDER_REPLICATE)
     strips = []
     for top in range(0, len(rgb), STRIP):
         start = max(top - REACH, 0)
