@@ -39,7 +39,7 @@ class Windows:
 
 
 @cache
-def windows(rows: int, columns: int, tall: int, shifted: bool) -> Windows:
+def windows(rows: int, columns: int, tall: int, shifted: bool, device: torch.device | None = None) -> Windows:
     down = tall // 2 if shifted and rows > tall else 0
     across = WINDOW // 2 if shifted and columns > WINDOW else 0
 
@@ -49,18 +49,24 @@ def windows(rows: int, columns: int, tall: int, shifted: bool) -> Windows:
 
     y, x = np.mgrid[:rows, :columns]
     side = partition(2 * (y < down) + (x < across))
-    mask = torch.from_numpy(np.where(side[:, :, None] == side[:, None], 0, MASKED)).float()[:, None]
+    mask = torch.from_numpy(np.where(side[:, :, None] == side[:, None], 0, MASKED)).float()[:, None].to(device)
     wy, wx = np.mgrid[:tall, :WINDOW].reshape(2, -1)
     offsets = (wy[:, None] - wy + WINDOW - 1) * (2 * WINDOW - 1) + wx[:, None] - wx + WINDOW - 1
     order = partition(y * columns + x).ravel()
-    return Windows(order, tall * WINDOW, torch.from_numpy(offsets), mask if down or across else None)
+    return Windows(order, tall * WINDOW, torch.from_numpy(offsets).to(device), mask if down or across else None)
 
 
 def regroup(tokens: Tensor, held: Any, wanted: Any) -> Tensor:
     """Reorder tokens that lie in the order `held` into the order `wanted`."""
     if np.array_equal(held, wanted):
         return tokens
-    return tokens.index_select(1, torch.from_numpy(np.argsort(held)[wanted]))
+    return tokens.index_select(1, _gather(held.tobytes(), wanted.tobytes(), tokens.device))
+
+
+@cache
+def _gather(held: bytes, wanted: bytes, device: torch.device) -> Tensor:
+    """Kept on the device, since each copy to a GPU waits for all its queued work."""
+    return torch.from_numpy(np.argsort(np.frombuffer(held, int))[np.frombuffer(wanted, int)]).to(device)
 
 
 def attention_bias(attention: Any, layout: Windows) -> Tensor:
@@ -117,7 +123,7 @@ class BandSwin(nn.Module):
                 tokens = regroup(tokens, held, corners[merged].ravel()).reshape(len(band), rows * columns, -1)
                 tokens, held = stage.downsample.reduction(stage.downsample.norm(tokens)), merged
             for index, block in enumerate(stage.blocks):
-                layout = windows(rows, columns, tall, self.shift and index % 2 == 1)
+                layout = windows(rows, columns, tall, self.shift and index % 2 == 1, band.device)
                 tokens, held = regroup(tokens, held, layout.order), layout.order
                 if block is not self.last_block:
                     tokens = _run_block(block, tokens, layout)
