@@ -1,5 +1,6 @@
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -91,7 +92,7 @@ def test_an_altered_bundle_changes_nothing(station, release, name, change, messa
     rewrite(archive := release(2), name, change)
     with pytest.raises(BundleError, match=message):
         bundles.install(station, archive, PUBLIC)
-    assert (version(station), len(list(station.bundles.glob("*/")))) == ("v1", 1)
+    assert (version(station), sum(map(Path.is_dir, station.bundles.iterdir()))) == ("v1", 1)
 
 
 def test_another_signer_a_short_copy_and_a_wrong_answer_are_refused(station, release):
