@@ -24,18 +24,18 @@ With each goes how many cells must be sure: small print covers few.
 SMALLEST = 128
 """In a copy smaller than this, the disc or a cyst looks like a letter."""
 SURE, POSSIBLE = 0.85, 0.2  # chosen on `val`
-ENLARGED, DARK = 1.5, 60  # likewise
+ENLARGED, SURE_IN_SHADOW, DARK = 1.5, 0.98, 60  # likewise
 _SHADOWS_LIFTED = (255 * np.sqrt(np.arange(256) / 255)).astype(np.uint8)
 
 
 def find(image: Pixels, scan: bool = False) -> Pixels:
     """A mask that is 255 over each line of text, with a margin.
 
-    A B-scan's speckle hides faint ink, so it gets a second look, and the dark parts of a line's rows are masked too.
+    A B-scan's speckle hides faint ink, so it gets two more looks, and the dark parts of a line's rows are masked too.
     """
     rgb = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
     mask = np.zeros(rgb.shape[:2], np.uint8)
-    for left, top, right, bottom in [*_at_each_size(rgb), *(_in_shadow(rgb) if scan else ())]:
+    for left, top, right, bottom in [*_at_each_size(rgb), *(_in_speckle(rgb) if scan else ())]:
         mask[top:bottom, left:right] = 255
         if scan and right - left > 2 * (bottom - top):
             mask[top:bottom][cv2.blur(rgb[top:bottom, :, 1], (2 * CELL, 2 * CELL)) < DARK] = 255
@@ -58,11 +58,12 @@ def _at_each_size(rgb: Pixels) -> Iterator[_Box]:
                 cv2.rectangle(small_print, found[:2], found[2:], 255, cv2.FILLED)
 
 
-def _in_shadow(rgb: Pixels) -> Iterator[_Box]:
-    """Small black print on the vitreous. Bright layers are left out: so lifted, they look like letters."""
-    lifted = cv2.resize(_SHADOWS_LIFTED[rgb], None, fx=ENLARGED, fy=ENLARGED, interpolation=cv2.INTER_CUBIC)
-    for box in _lines(_scores(lifted), REDUCTIONS[1]):
-        left, top, right, bottom = found = _in_pixels(box, 1 / ENLARGED)
+def _in_speckle(rgb: Pixels) -> Iterator[_Box]:
+    """Small grey print, then black print on the vitreous. With the shadows lifted, bright layers look like letters."""
+    enlarged = cv2.resize(rgb, None, fx=ENLARGED, fy=ENLARGED, interpolation=cv2.INTER_CUBIC)
+    yield from (_in_pixels(box, 1 / ENLARGED) for box in _lines(_scores(enlarged), REDUCTIONS[1]))
+    for box in _lines(_scores(_SHADOWS_LIFTED[rgb]), REDUCTIONS[1], SURE_IN_SHADOW):
+        left, top, right, bottom = found = _in_pixels(box, 1)
         if np.median(rgb[top:bottom, left:right]) < DARK:
             yield found
 
@@ -72,9 +73,9 @@ def _in_pixels(box: tuple[float, float, float, float], reduction: float) -> _Box
     return left, top, right + 1, bottom + 1
 
 
-def _lines(scores: Floats, cells: int) -> list[tuple[float, float, float, float]]:
+def _lines(scores: Floats, cells: int, level: float = SURE) -> list[tuple[float, float, float, float]]:
     count, labels, stats, _ = cv2.connectedComponentsWithStats((scores > POSSIBLE).astype(np.uint8))
-    sure = np.bincount(labels[scores > SURE], minlength=count)
+    sure = np.bincount(labels[scores > level], minlength=count)
     boxes = []
     for left, top, width, height, _ in stats[np.flatnonzero(sure >= cells)]:
         # A line's faint ends lie along it.

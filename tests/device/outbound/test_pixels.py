@@ -100,7 +100,7 @@ def test_a_photos_corners_are_blanked_even_of_text_too_faint_to_find():
 def test_names_are_found_on_real_images_and_lesions_are_left_alone(data, kind):
     random, count = np.random.default_rng(0), 100
     examples = [example for example in read_manifest(data / kind / "manifest.csv") if example.split == "test"]
-    scan, hidden, black, painted = kind == "oct", 0, 0, 0
+    scan, hidden, black, grey, painted = kind == "oct", 0, 0, 0, 0
     for index in random.choice(len(examples), count, replace=False):
         picture = np.asarray(Image.open(examples[index].path).convert("RGB"))
         height, width = picture.shape[:2]
@@ -111,7 +111,9 @@ def test_names_are_found_on_real_images_and_lesions_are_left_alone(data, kind):
         name, face = random.choice(NAMES), random.choice(["pillow", "opencv"])
         hidden += is_hidden(*write(picture, name, at, size, ink, face), scan)
         black += is_hidden(*write(picture, name, at, size, BLACK, face), scan)
-    print(f"{kind}, of {count}: {hidden} light and {black} black names wholly hidden; {painted} clean images painted")
+        grey += is_hidden(*write(picture, name, at, size, (128,) * 3, face), scan)
+    print(f"{kind}, of {count}: {hidden} light, {black} black and {grey} grey names hidden; {painted} clean painted")
+    assert grey >= 0.8 * count
     assert (hidden >= 0.95 * count, black >= 0.95 * count, painted <= 0.1 * count) == (True, True, True)
 
 
